@@ -1,0 +1,96 @@
+//! The program: parses the arguments and hands them to one of the two surfaces.
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::cli::{self, Output, TargetArg};
+use crate::provider;
+use crate::sys::{self, Error, Reason, Result};
+
+#[derive(Parser)]
+#[command(name = "pi-setup-system", version, about, after_help = introduction(), max_term_width = 100)]
+pub struct Arguments {
+    /// Print one JSON object on standard output, also for errors
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Person(cli::Command),
+    /// Show the installed setup, its drift and what else is there
+    #[command(after_help = cli::example("status --target {home}"))]
+    Status {
+        #[command(flatten)]
+        target: TargetArg,
+    },
+    /// Resolve a change that was interrupted
+    #[command(after_help = cli::example("recover-operation --target {home}"))]
+    RecoverOperation {
+        #[command(flatten)]
+        target: cli::ChangeArgs,
+    },
+    /// Print a completion script for a shell
+    #[command(after_help = cli::example("completions bash > ~/.local/share/bash-completion/completions/pi-setup-system"))]
+    Completions { shell: clap_complete::Shell },
+}
+
+fn introduction() -> String {
+    format!(
+        "A target is never guessed. Pi's documented home is {}\n\n{}\n\n\
+         Exit status: 0 done, 1 differences, 2 wrong usage, 3 refused or failed with nothing \
+         changed, 4 needs recover-operation",
+        sys::PI_HOME,
+        cli::example("install baseline --target {home}"),
+    )
+}
+
+pub fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return usage(&error),
+    };
+    sys::start_workers();
+    let mut output = Output::new(arguments.json);
+    let result = run(arguments, &mut output);
+    output.finish(result)
+}
+
+fn usage(error: &clap::Error) -> ExitCode {
+    let wants_json =
+        std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    if !(error.use_stderr() && wants_json) {
+        drop(error.print());
+        return ExitCode::from(if error.use_stderr() { 2 } else { 0 });
+    }
+    let text = error.to_string();
+    let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Output::new(true).finish(Err(Error::new(Reason::Usage, cause).hinted("see --help")))
+}
+
+fn run(Arguments { json, command }: Arguments, output: &mut Output) -> Result<u8> {
+    match command {
+        Command::Person(command) => return cli::run(command, output),
+        Command::Status { target } if json => output.json(&provider::status(&target.path)?),
+        Command::Status { target } => cli::status(&target.path, output)?,
+        Command::RecoverOperation { target } if json => {
+            output.json(&provider::recover(&target.target.path, target.dry_run)?);
+        }
+        Command::RecoverOperation { target } => cli::recover(&target, output)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut Arguments::command(),
+                env!("CARGO_PKG_NAME"),
+                &mut script,
+            );
+            output.verbatim("script", &String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(0)
+}

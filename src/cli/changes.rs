@@ -1,0 +1,232 @@
+//! Runs the commands that change a surface, and says what they did.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anstyle::Style;
+use serde::Serialize;
+
+use super::ChangeArgs;
+use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
+use crate::store::SlotId;
+use crate::sys::text::{command_line, count};
+use crate::sys::{RelPath, Result};
+use crate::target::{Action, Change, Effect, Outcome, Plan, Recovered, Request, Shadow, shadows};
+
+/// Past this many lines, changes are summed up by folder.
+const MAX_LINES: usize = 40;
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum ChangeState {
+    Changed,
+    Unchanged,
+    Planned,
+}
+
+#[derive(Serialize)]
+struct Reply<'a> {
+    state: ChangeState,
+    operation: Action,
+    target: std::borrow::Cow<'a, str>,
+    setup_id: Option<&'a str>,
+    changes: &'a [Change],
+    backup_ref: Option<SlotId>,
+    held: bool,
+    restored_from: Option<SlotId>,
+    shadowed_by: Vec<Shadow>,
+    changed_since: &'a [RelPath],
+    undo: Option<String>,
+}
+
+pub fn run(args: &ChangeArgs, request: &Request, output: &mut Output) -> Result<()> {
+    let mut target = args.open()?;
+    let outcome = if args.dry_run {
+        Outcome::unapplied(target.rehearse(request)?)
+    } else {
+        target.change(request)?
+    };
+    report(&outcome, target.path(), args.dry_run, output);
+    // Freeing a large tree takes longer than leaving it to the system.
+    std::mem::forget(outcome);
+    Ok(())
+}
+
+pub fn recover(args: &ChangeArgs, output: &mut Output) -> Result<()> {
+    let mut target = args.open()?;
+    let verb = |done, planned| if args.dry_run { planned } else { done };
+    match target.recover(args.dry_run)? {
+        Recovered::Nothing => output.line(PLAIN, "Nothing to recover."),
+        Recovered::Discarded => {
+            output.line(
+                BOLD,
+                format!(
+                    "{} a change that had not touched the target",
+                    verb("Discarded", "Would discard")
+                ),
+            );
+        }
+        Recovered::Completed(drift) => {
+            output.line(
+                BOLD,
+                format!("{} after a change that was complete", verb("Tidied up", "Would tidy up")),
+            );
+            if drift.is_some_and(|plan| !plan.is_idle()) {
+                output.line(
+                    YELLOW,
+                    format!(
+                        "The target has drifted since: {}",
+                        command_line("diff", target.path())
+                    ),
+                );
+            }
+        }
+        Recovered::RolledBack(outcome) => report(&outcome, target.path(), args.dry_run, output),
+    }
+    Ok(())
+}
+
+fn report(outcome: &Outcome, target: &Path, dry_run: bool, output: &mut Output) {
+    let Outcome { plan, slot, changed_since } = outcome;
+    let backup_ref = slot.as_ref().map(|slot| slot.id);
+    let is_idle = plan.is_idle() && slot.is_none();
+    let reply = Reply {
+        state: match (is_idle, dry_run) {
+            (true, _) => ChangeState::Unchanged,
+            (false, true) => ChangeState::Planned,
+            (false, false) => ChangeState::Changed,
+        },
+        operation: plan.action,
+        target: target.to_string_lossy(),
+        setup_id: plan.installed.as_ref().map(|installed| installed.setup.id.as_str()),
+        changes: &plan.changes,
+        backup_ref,
+        held: plan.displaces(),
+        restored_from: plan.source,
+        shadowed_by: plan
+            .installed
+            .iter()
+            .flat_map(|installed| shadows(&plan.desired, &installed.tree))
+            .collect(),
+        changed_since,
+        undo: backup_ref.map(|slot| format!("{} --backup {slot}", command_line("restore", target))),
+    };
+    if output.wants_json {
+        return output.json(&reply);
+    }
+    output.line(BOLD, headline(plan, &reply, dry_run));
+    print_changes(&plan.changes, &|effect, displaces| line_form(effect, displaces), output);
+    for shadow in &reply.shadowed_by {
+        output.line(YELLOW, format!("Warning: {}.", shadow.effect));
+    }
+    for path in changed_since {
+        output.line(YELLOW, format!("Warning: another program has already changed {path} again."));
+    }
+    match (backup_ref, reply.held) {
+        (Some(slot), true) => output.line(
+            PLAIN,
+            format!("What was yours is in {slot}, which is held: prune will not delete it."),
+        ),
+        (None, true) => output.line(PLAIN, "What is yours would be kept in a held slot."),
+        _ => {}
+    }
+    match (reply.undo, plan.action) {
+        (Some(undo), Action::Backup | Action::Recover) => {
+            output.line(PLAIN, format!("To go back to that slot: {undo}"))
+        }
+        (Some(undo), _) => output.line(PLAIN, format!("Undo: {undo}")),
+        (None, _) => {}
+    }
+}
+
+fn headline(plan: &Plan, reply: &Reply, dry_run: bool) -> String {
+    let target = &reply.target;
+    let old = plan.before.installed.as_ref().map_or("", |installed| &installed.setup.id);
+    let new = reply.setup_id.unwrap_or_default();
+    let slot = plan.source.or(reply.backup_ref).map(String::from).unwrap_or_default();
+    let is_idle = matches!(reply.state, ChangeState::Unchanged);
+    let (done, planned, what) = match plan.action {
+        Action::Recover => {
+            ("Rolled back", "roll back", format!("the interrupted change in {target}"))
+        }
+        Action::Restore if is_idle => {
+            return format!("Nothing to do: {target} already matches {slot}");
+        }
+        Action::Remove if is_idle => {
+            return format!("Nothing to do: no setup is installed in {target}");
+        }
+        _ if is_idle => return format!("Nothing to do: {target} already has {new}"),
+        Action::Backup if dry_run => return format!("Would back up {target}"),
+        Action::Backup => return format!("Backed up {target} as {slot}"),
+        Action::Restore => ("Restored", "restore", format!("{slot} in {target}")),
+        Action::Remove => ("Removed", "remove", format!("{old} from {target}")),
+        _ if old.is_empty() => ("Installed", "install", format!("{new} in {target}")),
+        _ if old == new => ("Reinstalled", "reinstall", format!("{new} in {target}")),
+        _ => ("Switched", "switch", format!("{target} from {old} to {new}")),
+    };
+    if dry_run { format!("Would {planned} {what}") } else { format!("{done} {what}") }
+}
+
+/// How a change is shown: its colour, what comes before its name, and what comes after.
+pub type LineForm = (Style, &'static str, &'static str);
+
+fn line_form(effect: Effect, displaces: bool) -> LineForm {
+    match (effect, displaces) {
+        (Effect::Add, _) => (GREEN, "+", ""),
+        (Effect::Update, false) => (YELLOW, "~", ""),
+        (Effect::Update, true) => (YELLOW, "~", " (displaces yours)"),
+        (Effect::Remove, false) => (RED, "-", ""),
+        (Effect::Remove, true) => (RED, "-", " (yours)"),
+        (Effect::SetMode, _) => (YELLOW, "~", " (mode)"),
+    }
+}
+
+/// Prints a line for each file or entry. Of many, those that displace nothing are summed up first.
+pub fn print_changes(
+    changes: &[Change],
+    form: &dyn Fn(Effect, bool) -> LineForm,
+    output: &mut Output,
+) {
+    let items = || {
+        changes.iter().flat_map(|change| {
+            let is_explained =
+                change.entries.iter().any(|entry| entry.displaces) == change.displaces;
+            let whole = (change.entries.is_empty() || !is_explained).then_some((
+                None,
+                change.effect,
+                change.displaces,
+            ));
+            let entries = change
+                .entries
+                .iter()
+                .map(|entry| (Some(&entry.entry), entry.effect, entry.displaces));
+            entries
+                .chain(whole)
+                .map(|(entry, effect, displaces)| (&change.path, entry, effect, displaces))
+        })
+    };
+    let sums_up_plain = items().count() > MAX_LINES;
+    let sums_up_displaced = items().filter(|item| item.3).count() > 5 * MAX_LINES;
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (index, (path, entry, effect, displaces)) in items().enumerate() {
+        let is_summed = if displaces { sums_up_displaced } else { sums_up_plain };
+        let top = path.segments().next().unwrap_or_default();
+        let key = if is_summed {
+            (top, usize::MAX, effect, displaces)
+        } else {
+            (top, index, effect, displaces)
+        };
+        groups.entry(key).or_default().push((path, entry));
+    }
+    for ((top, _, effect, displaces), members) in groups {
+        let top = String::from_utf8_lossy(top);
+        let name = match members[..] {
+            [(path, None)] => path.to_string(),
+            [(path, Some(entry))] => format!("{path}: {entry}"),
+            [(_, Some(_)), ..] => format!("{top}: {} entries", members.len()),
+            _ => format!("{top}/: {}", count(members.len(), "file")),
+        };
+        let (style, before, after) = form(effect, displaces);
+        output.line(style, format!("  {before} {name}{after}"));
+    }
+}

@@ -1,0 +1,128 @@
+//! `diff`: a plan as a unified diff, with secrets masked.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use similar::{ChangeTag, TextDiff};
+
+use super::args::DiffArgs;
+use super::output::{BOLD, CYAN, GREEN, Output, PLAIN, RED, YELLOW};
+use crate::pi::secrets;
+use crate::setup::Catalog;
+use crate::store::Node;
+use crate::sys::{RelPath, Result};
+use crate::target::{Change, Intent, Plan, Target};
+
+const CONTEXT_LINES: usize = 3;
+/// After this long on one file, the diff is correct but no longer minimal.
+const EFFORT: Duration = Duration::from_secs(1);
+
+#[derive(Serialize)]
+struct Reply<'a> {
+    differs: bool,
+    changes: Vec<FileReply<'a>>,
+    problems: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct FileReply<'a> {
+    #[serde(flatten)]
+    change: &'a Change,
+    diff: String,
+}
+
+pub fn diff(args: &DiffArgs, output: &mut Output) -> Result<u8> {
+    let setup =
+        args.setup.as_ref().map(|name| Catalog::from_environment()?.find(name)).transpose()?;
+    let (target, exact) = (args.target.open()?, args.exact);
+    let plan = target.plan(match &setup {
+        Some(setup) => Intent::Install { setup, exact },
+        None => Intent::Reinstall { exact },
+    })?;
+    let lines = |change: &Change| file_diff(&target, &plan, &change.path, setup.is_none());
+    // What stands in the way of a change is no drift unless it sits on a claim, and then it shows.
+    let differs = !plan.changes.is_empty() || (setup.is_some() && !plan.obstacles.is_empty());
+    let problems: Vec<_> =
+        plan.obstacles.iter().map(|obstacle| obstacle.error.message.as_str()).collect();
+    if output.wants_json {
+        let file = |change| {
+            Ok(FileReply {
+                change,
+                diff: lines(change)?.into_iter().map(|(_, line)| line + "\n").collect(),
+            })
+        };
+        let changes = plan.changes.iter().map(file).collect::<Result<_>>()?;
+        output.json(&Reply { differs, changes, problems });
+    } else {
+        problems.iter().for_each(|problem| output.line(YELLOW, format!("Problem: {problem}")));
+        for change in &plan.changes {
+            // A carriage return before the newline is part of the line's ending, not of its text.
+            lines(change)?.iter().for_each(|(style, line)| {
+                output.line(*style, line.strip_suffix('\r').unwrap_or(line))
+            });
+        }
+    }
+    Ok(u8::from(args.exit_code && differs))
+}
+
+type Lines = Vec<(anstyle::Style, String)>;
+
+/// Drift reads from the setup to what is there; a preview, from what is there to the setup.
+fn file_diff(target: &Target, plan: &Plan, path: &RelPath, is_drift: bool) -> Result<Lines> {
+    let mut sides = [&plan.before.found, &plan.desired].map(|tree| tree.at(path));
+    if is_drift {
+        sides.reverse();
+    }
+    let [old, new] = sides;
+    let label = |prefix, node: Option<&Node>| {
+        node.map_or("/dev/null".to_owned(), |_| format!("{prefix}/{path}"))
+    };
+    let mut lines = vec![
+        (BOLD, format!("--- {}", label("a", old))),
+        (BOLD, format!("+++ {}", label("b", new))),
+    ];
+    if let Some((old, new)) =
+        old.and_then(Node::mode).zip(new.and_then(Node::mode)).filter(|(old, new)| old != new)
+    {
+        lines.insert(0, (BOLD, format!("mode of {path}: {old:o} -> {new:o}")));
+    }
+    let text = |node: Option<&Node>| -> Result<Option<String>> {
+        Ok(match node {
+            Some(Node::File { .. }) => target
+                .text(plan, path, node)?
+                .filter(|bytes| !bytes.contains(&0))
+                .and_then(|bytes| String::from_utf8(bytes).ok()),
+            Some(Node::Link(to)) => Some(format!("symlink to {}\n", String::from_utf8_lossy(to))),
+            _ => Some(String::new()),
+        })
+    };
+    match (text(old)?, text(new)?) {
+        (Some(old), Some(new)) => hunks(&old, &new, &mut lines),
+        _ if old.and_then(Node::blob) == new.and_then(Node::blob) => {}
+        _ => lines.push((PLAIN, "Binary or very large files differ".to_owned())),
+    }
+    Ok(lines)
+}
+
+/// The real lines are compared and the masked ones shown, so a changed secret is still a change.
+fn hunks(old: &str, new: &str, lines: &mut Lines) {
+    let masked = [old, new].map(secrets::mask);
+    let split = |text| str::split_inclusive(text, '\n').collect::<Vec<_>>();
+    let [old, new, old_shown, new_shown] = [old, new, &masked[0], &masked[1]].map(split);
+    let diff = TextDiff::configure().timeout(EFFORT).diff_slices(&old, &new);
+    for hunk in diff.unified_diff().context_radius(CONTEXT_LINES).iter_hunks() {
+        lines.push((CYAN, hunk.header().to_string()));
+        for change in hunk.iter_changes() {
+            let (style, sign, shown) = match change.tag() {
+                ChangeTag::Equal => (PLAIN, ' ', change.new_index().map(|index| new_shown[index])),
+                ChangeTag::Insert => (GREEN, '+', change.new_index().map(|index| new_shown[index])),
+                ChangeTag::Delete => (RED, '-', change.old_index().map(|index| old_shown[index])),
+            };
+            let shown = shown.unwrap_or_default();
+            lines.push((style, format!("{sign}{}", shown.strip_suffix('\n').unwrap_or(shown))));
+            if !shown.ends_with('\n') {
+                lines.push((PLAIN, "\\ No newline at end of file".to_owned()));
+            }
+        }
+    }
+}

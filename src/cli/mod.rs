@@ -1,0 +1,61 @@
+//! The commands for people: parse, call, print.
+
+mod args;
+mod changes;
+mod diff;
+mod list;
+mod output;
+mod slots;
+mod status;
+
+pub use args::{ChangeArgs, Command, TargetArg, example};
+pub use changes::recover;
+pub use output::Output;
+pub use status::status;
+
+use crate::setup::Catalog;
+use crate::sys::Result;
+use crate::target::{Intent, Request, SlotChoice};
+
+/// Runs a command and gives its exit status.
+pub fn run(command: Command, output: &mut Output) -> Result<u8> {
+    match command {
+        Command::List => list::list(output),
+        Command::Install(args) => {
+            let setup = Catalog::from_environment()?.find(&args.setup)?;
+            changes::run(
+                &args.change,
+                &Intent::Install { setup: &setup, exact: args.exact }.into(),
+                output,
+            )
+        }
+        Command::Select(args) => {
+            let setup = Catalog::from_environment()?.find(&args.setup)?;
+            changes::run(
+                &args.change,
+                &Intent::Select { setup: &setup, exact: args.exact }.into(),
+                output,
+            )
+        }
+        Command::Reinstall { change, exact } => {
+            changes::run(&change, &Intent::Reinstall { exact }.into(), output)
+        }
+        Command::Remove { change } => changes::run(&change, &Intent::Remove.into(), output),
+        Command::Diff(args) => return diff::diff(&args, output),
+        Command::Backup { change, reason } => {
+            changes::run(&change, &Request { reason, ..Intent::Backup.into() }, output)
+        }
+        Command::Backups { target } => slots::list(&target, output),
+        Command::Restore { change, backup } => {
+            let choice = match backup {
+                Some(slot) => SlotChoice::Exactly(slot),
+                None => SlotChoice::newest_now(&change.target.path)?,
+            };
+            changes::run(&change, &Intent::Restore(choice).into(), output)
+        }
+        Command::Hold { change, backup, reason } => slots::hold(&change, backup, reason, output),
+        Command::Release { change, backup } => slots::release(&change, backup, output),
+        Command::Prune { change, keep } => slots::prune(&change, keep, output),
+    }
+    .map(|()| 0)
+}

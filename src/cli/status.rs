@@ -1,0 +1,88 @@
+//! `status`, for people.
+
+use std::path::Path;
+
+use super::TargetArg;
+use super::changes::{LineForm, print_changes};
+use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
+use crate::sys::Result;
+use crate::sys::text::{command_line, count};
+use crate::target::{Effect, Extra, Intent, Survey, Target, shadows};
+
+const MAX_EXTRAS: usize = 20;
+
+pub fn status(path: &Path, output: &mut Output) -> Result<()> {
+    let target = TargetArg { path: path.to_owned() }.open()?;
+    output.line(
+        BOLD,
+        format!("Target: {}{}", path.display(), if target.exists() { "" } else { " (missing)" }),
+    );
+    target.require_settled()?;
+    let survey = match target.state()?.and_then(|state| state.claims.as_ref()) {
+        Some(claims) => {
+            output.line(PLAIN, format!("Setup:  {}", claims.setup.id));
+            print_drift(&target, output)?
+        }
+        None => {
+            output.line(PLAIN, "Setup:  none");
+            target.survey()?
+        }
+    };
+    let slots = target.slots()?;
+    let held = slots.iter().filter(|entry| entry.is_held()).count();
+    let detail = slots.last().map(|newest| format!(" ({held} held), newest {}", newest.id));
+    output.line(PLAIN, format!("Slots:  {}{}", slots.len(), detail.unwrap_or_default()));
+    print_extras(&target.extras(&survey)?, output);
+    for shadow in
+        survey.installed.iter().flat_map(|installed| shadows(&survey.found, &installed.tree))
+    {
+        output.line(YELLOW, format!("Warning: {}.", shadow.effect));
+    }
+    Ok(())
+}
+
+/// Drift is what `reinstall` would undo, seen from the other side.
+fn print_drift(target: &Target, output: &mut Output) -> Result<Survey> {
+    let plan = target.plan(Intent::Reinstall { exact: false })?;
+    if plan.changes.is_empty() {
+        output.line(GREEN, "Drift:  none");
+    } else {
+        let files = count(plan.changes.len(), "file");
+        output
+            .line(YELLOW, format!("Drift:  {files}; see {}", command_line("diff", target.path())));
+    }
+    let form = |effect, _| -> LineForm {
+        match effect {
+            Effect::Add => (RED, "missing ", ""),
+            Effect::Update | Effect::Remove => (YELLOW, "modified", ""),
+            Effect::SetMode => (YELLOW, "modified", " (mode)"),
+        }
+    };
+    print_changes(&plan.changes, &form, output);
+    for obstacle in &plan.obstacles {
+        output.line(RED, format!("Problem: {}", obstacle.error));
+    }
+    Ok(plan.before)
+}
+
+fn print_extras(extras: &[Extra], output: &mut Output) {
+    if extras.is_empty() {
+        return;
+    }
+    output.line(PLAIN, format!("Extra:  {}, which no setup claims", extras.len()));
+    for Extra { path, entry } in extras.iter().take(MAX_EXTRAS) {
+        output.line(
+            PLAIN,
+            format!(
+                "  {path}{}",
+                entry.as_ref().map(|entry| format!(": {entry}")).unwrap_or_default()
+            ),
+        );
+    }
+    if extras.len() > MAX_EXTRAS {
+        output.line(
+            PLAIN,
+            format!("  and {} more; diff --exact shows them all", extras.len() - MAX_EXTRAS),
+        );
+    }
+}

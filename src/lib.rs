@@ -1,0 +1,16 @@
+//! Puts the Pi coding agent, its packages and its configuration on any machine: exactly, offline
+//! and undoably. Imports point down this list, never up.
+
+pub mod app;
+
+pub mod cli;
+pub mod provider;
+
+pub mod target;
+
+pub mod setup;
+pub mod store;
+
+pub mod pi;
+
+pub mod sys;

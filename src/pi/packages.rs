@@ -1,0 +1,112 @@
+//! The sources in the `packages` list of `settings.json`.
+
+use std::fmt;
+
+use crate::sys::RelPath;
+
+/// A package as Pi identifies it: two versions or refs of one package are the same package.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum PackageId {
+    Npm(String),
+    /// `host/owner/repository`, whatever the transport and credentials.
+    Git(String),
+    Local(String),
+}
+
+/// One entry of `packages`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Source {
+    pub id: PackageId,
+    /// An npm version or range, or a git ref.
+    pub version: Option<String>,
+}
+
+impl Source {
+    pub fn parse(text: &str) -> Self {
+        let text = text.trim();
+        if let Some(spec) = text.strip_prefix("npm:") {
+            let spec = spec.trim();
+            let at = spec.match_indices('@').map(|(at, _)| at).find(|&at| at > 0);
+            let name = &spec[..at.unwrap_or(spec.len())];
+            let version = at.map(|at| spec[at + 1..].to_owned());
+            return Self { id: PackageId::Npm(name.to_owned()), version };
+        }
+        Self::parse_git(text).unwrap_or_else(|| {
+            let path = text.trim_start_matches("./").trim_end_matches('/');
+            Self { id: PackageId::Local(path.to_owned()), version: None }
+        })
+    }
+
+    fn parse_git(text: &str) -> Option<Self> {
+        let prefixed = text.strip_prefix("git:").filter(|rest| !rest.starts_with("//"));
+        let url = prefixed.unwrap_or(text).trim();
+        let (authority, path) = match url.split_once("://") {
+            Some(("file", _)) => return None,
+            Some((_, rest)) => rest.split_once('/')?,
+            None if prefixed.is_some() => url.split_once([':', '/'])?,
+            None => return None,
+        };
+        let host = authority.rsplit('@').next()?.split(':').next()?.to_lowercase();
+        let (path, version) = match path.split_once(['@', '#']) {
+            Some((path, reference)) => (path, Some(reference.to_owned())),
+            None => (path, None),
+        };
+        let path = path.trim_matches('/');
+        let path = path.strip_suffix(".git").unwrap_or(path);
+        let repository = match host.trim_start_matches("www.") {
+            "github" | "github.com" => format!("github.com/{path}"),
+            "gitlab" | "gitlab.com" => format!("gitlab.com/{path}"),
+            "bitbucket" | "bitbucket.org" => format!("bitbucket.org/{path}"),
+            // `owner/repository` alone means GitHub.
+            _ if !path.contains('/') && !url.contains(':') => {
+                format!("github.com/{authority}/{path}")
+            }
+            _ => format!("{host}/{path}"),
+        };
+        Some(Self { id: PackageId::Git(repository), version })
+    }
+}
+
+impl PackageId {
+    /// Where Pi keeps the package, if that is inside the agent directory.
+    pub fn tree(&self) -> Option<RelPath> {
+        match self {
+            Self::Npm(name) => RelPath::parse(format!("npm/node_modules/{name}")),
+            Self::Git(repository) => RelPath::parse(format!("git/{repository}")),
+            Self::Local(path) => RelPath::parse(path),
+        }
+    }
+}
+
+impl fmt::Display for PackageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Npm(name) => write!(f, "npm:{name}"),
+            Self::Git(repository) => write!(f, "git:{repository}"),
+            Self::Local(path) => f.write_str(path),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identity_ignores_version_transport_and_credentials() {
+        for (source, id, version) in [
+            ("npm:a", "npm:a", None),
+            ("npm:@scope/a@^1.2", "npm:@scope/a", Some("^1.2")),
+            ("git:github.com/o/r@v1", "git:github.com/o/r", Some("v1")),
+            ("git:git@github.com:o/r.git", "git:github.com/o/r", None),
+            ("git:o/r", "git:github.com/o/r", None),
+            ("https://me:pw@Example.org:8443/o/r#main", "git:example.org/o/r", Some("main")),
+            ("ssh://git@example.org/o/r@feature/x", "git:example.org/o/r", Some("feature/x")),
+            ("./packages/x/", "packages/x", None),
+            ("git:b", "git:b", None),
+        ] {
+            let parsed = Source::parse(source);
+            assert_eq!((parsed.id.to_string().as_str(), parsed.version.as_deref()), (id, version));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Finds setups: by path, in the user's catalog, or built in.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::manifest::{self, Manifest};
+use super::{Identity, Setup, Source, home};
+use crate::pi::document;
+use crate::store::StatCache;
+use crate::sys::{Context, Dir, Error, Reason, Result, text};
+
+pub const VARIABLE: &str = "PI_SETUP_SYSTEM_SETUP_CATALOG";
+
+static BUILT_IN: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/catalog");
+
+pub struct Catalog {
+    user: Option<Dir>,
+}
+
+/// A setup whose manifest has been read.
+pub struct Listed {
+    pub manifest: Manifest,
+    /// `None` for a built-in setup.
+    pub folder: Option<PathBuf>,
+}
+
+impl Catalog {
+    /// The built-in catalog, behind the one that the environment names.
+    pub fn from_environment() -> Result<Self> {
+        let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty());
+        let user = path.map(|path| Dir::open(Path::new(&path))).transpose();
+        Ok(Self {
+            user: user.map_err(|error| error.hinted(format!("correct or unset {VARIABLE}")))?,
+        })
+    }
+
+    /// Every setup, by id.
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let mut listed = BTreeMap::new();
+        for id in self.ids()? {
+            listed.extend(self.by_id(&id)?.map(|setup| (id, setup)));
+        }
+        Ok(listed.into_values().collect())
+    }
+
+    fn ids(&self) -> Result<Vec<String>> {
+        let built_in = BUILT_IN.dirs().map(|dir| dir.path().to_string_lossy().into_owned());
+        let user = self.user.as_ref().map(Dir::names).transpose()?.unwrap_or_default();
+        let user = user.iter().map(|name| String::from_utf8_lossy(name).into_owned());
+        Ok(built_in.chain(user.filter(|name| !name.starts_with('.'))).collect())
+    }
+
+    /// `name` is an id, or a path if it has a separator.
+    pub fn find(&self, name: &str) -> Result<Listed> {
+        if name.contains(std::path::is_separator) || matches!(name, "." | "..") {
+            return Listed::in_folder(Path::new(name));
+        }
+        if let Some(setup) = self.by_id(name)? {
+            return Ok(setup);
+        }
+        let ids = self.ids()?;
+        let others = ids.iter().map(String::as_str).filter(|id| *id != name);
+        let hint = if Path::new(name).join(manifest::FILE).exists() {
+            format!("for the folder of that name, write ./{name}")
+        } else if let Some(id) = text::closest(name, others) {
+            format!("did you mean `{id}`?")
+        } else {
+            "`pi-setup-system list` shows the setups".to_owned()
+        };
+        Err(Error::new(Reason::NotFound, format!("there is no setup `{name}`")).hinted(hint))
+    }
+
+    fn by_id(&self, id: &str) -> Result<Option<Listed>> {
+        let folder = self.user.as_ref().map(|catalog| catalog.path_of(id));
+        // A folder with a `home` is meant as a setup, so its missing manifest is an error.
+        let has = |folder: &Path, name| match folder.join(name).symlink_metadata() {
+            Ok(_) => true,
+            Err(cause) => cause.kind() == std::io::ErrorKind::PermissionDenied,
+        };
+        if let Some(folder) =
+            folder.filter(|folder| has(folder, manifest::FILE) || has(folder, home::FOLDER))
+        {
+            let setup = Listed::in_folder(&folder)?;
+            if setup.manifest.id != id {
+                let path = folder.join(manifest::FILE);
+                let message = format!(
+                    "{}: the id `{}` is not the folder's name",
+                    path.display(),
+                    setup.manifest.id
+                );
+                return Err(
+                    Error::new(Reason::InvalidSetup, message).hinted("make the two the same")
+                );
+            }
+            return Ok(Some(setup));
+        }
+        let file = BUILT_IN.get_file(format!("{id}/{}", manifest::FILE));
+        let manifest =
+            file.map(|file| Manifest::parse(file.contents(), file.path())).transpose()?;
+        Ok(manifest.map(|manifest| Listed { manifest, folder: None }))
+    }
+}
+
+impl Listed {
+    fn in_folder(folder: &Path) -> Result<Self> {
+        let path = folder.join(manifest::FILE);
+        let size = path.metadata().at("read", &path).map_err(|error| match error.reason {
+            Reason::PermissionDenied => error,
+            _ => error.hinted("a setup is a folder with a setup.json"),
+        })?;
+        document::check_size(size.len(), &path)?;
+        let manifest = Manifest::parse(&std::fs::read(&path).at("read", &path)?, &path)?;
+        Ok(Self { manifest, folder: Some(folder.to_owned()) })
+    }
+}
+
+impl Source for Listed {
+    fn load(&self, cache: &StatCache) -> Result<Setup> {
+        let Manifest { id, extra_paths, .. } = self.manifest.clone();
+        let identity = Identity { id, extra_paths };
+        match &self.folder {
+            Some(folder) => home::read_folder(identity, folder, cache),
+            None => {
+                let home = BUILT_IN.get_dir(format!("{}/{}", identity.id, home::FOLDER));
+                home::read_built_in(identity, home)
+            }
+        }
+    }
+}

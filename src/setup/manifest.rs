@@ -1,0 +1,77 @@
+//! `setup.json`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::pi::document;
+use crate::pi::layout::Surface;
+use crate::store::sealed;
+use crate::sys::{Error, Reason, Result};
+
+pub const FILE: &str = "setup.json";
+const SCHEMA_VERSION: u64 = 1;
+const KEYS: [&str; 6] = ["schema_version", "id", "description", "extra_paths", "extends", "pi"];
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Manifest {
+    pub schema_version: u64,
+    pub id: String,
+    pub description: String,
+    #[serde(default)]
+    pub extra_paths: Surface,
+    #[serde(default)]
+    pub extends: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    schema_version: Option<u64>,
+}
+
+impl Manifest {
+    pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::new(Reason::InvalidSetup, format!("{}: {cause}", path.display()))
+        };
+        let text =
+            document::decode(bytes, path).map_err(|error| error.because(Reason::InvalidSetup))?;
+        document::check_strict(text, path).map_err(|error| error.because(Reason::InvalidSetup))?;
+        if let Ok(Versioned { schema_version: Some(version @ 2..) }) = serde_json::from_str(text) {
+            return Err(sealed::newer_format(path, version));
+        }
+        // Other tools keep keys of their own here, but a misspelt key must not pass for one.
+        let keys: BTreeMap<String, IgnoredAny> =
+            serde_json::from_str(text).map_err(|cause| invalid(&cause))?;
+        for key in keys.keys().filter(|key| !KEYS.contains(&key.as_str())) {
+            let is_meant = |known: &&str| {
+                strsim::damerau_levenshtein(&key.to_lowercase(), known) <= known.len() / 5
+            };
+            if let Some(known) = KEYS.into_iter().find(is_meant) {
+                return Err(invalid(&format!("unknown key `{key}`"))
+                    .hinted(format!("did you mean `{known}`?")));
+            }
+        }
+        let manifest: Self = serde_json::from_str(text).map_err(|cause| invalid(&cause))?;
+        if manifest.schema_version != SCHEMA_VERSION {
+            return Err(invalid(&"`schema_version` must be 1"));
+        }
+        if !is_id(&manifest.id) {
+            return Err(invalid(&format!("`{}` is not an id", manifest.id)).hinted(
+                "use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit",
+            ));
+        }
+        if !manifest.extends.is_empty() {
+            return Err(invalid(&"this release cannot layer setups with `extends`"));
+        }
+        Ok(manifest)
+    }
+}
+
+pub fn is_id(id: &str) -> bool {
+    id.starts_with(char::is_alphanumeric)
+        && id.chars().count() <= 100
+        && id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+}

@@ -1,0 +1,103 @@
+//! Where the bytes of a tree are before they are stored: in memory, or in a scanned folder.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Blob, Node, Tree};
+use crate::sys::{Context, Digest, Dir, Error, Reason, RelPath, Result};
+
+#[derive(Clone, Default)]
+pub struct Contents {
+    memory: HashMap<Digest, Arc<Cow<'static, [u8]>>>,
+    folders: Vec<(Arc<Dir>, Tree)>,
+}
+
+/// A readable file, and its name for messages.
+pub struct Opened<'a> {
+    pub reader: Box<dyn Read + 'a>,
+    pub path: PathBuf,
+}
+
+impl Contents {
+    pub fn add_bytes(&mut self, bytes: impl Into<Cow<'static, [u8]>>) -> Blob {
+        let bytes = bytes.into();
+        let blob = Blob::of(&bytes);
+        self.memory.insert(blob.digest, Arc::new(bytes));
+        blob
+    }
+
+    /// `tree` is what a scan of `root` found.
+    pub fn add_folder(&mut self, root: Arc<Dir>, tree: Tree) {
+        self.folders.push((root, tree));
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.memory.extend(other.memory.iter().map(|(digest, bytes)| (*digest, Arc::clone(bytes))));
+        self.folders.extend_from_slice(&other.folders);
+    }
+
+    /// Opens the file that had the bytes `blob` at `path`. It may have changed since.
+    pub fn open<'a>(
+        &'a self,
+        path: &RelPath,
+        blob: Blob,
+        cursor: &mut Cursor<'a>,
+    ) -> Result<Option<Opened<'a>>> {
+        if let Some(bytes) = self.memory.get(&blob.digest) {
+            return Ok(Some(Opened { reader: Box::new(&***bytes), path: path.to_string().into() }));
+        }
+        let has_it = |tree: &Tree| tree.at(path).and_then(Node::blob) == Some(blob);
+        let Some((root, _)) = self.folders.iter().find(|(_, tree)| has_it(tree)) else {
+            return Ok(None);
+        };
+        let dir = cursor.parent(root, path)?;
+        let reader = Box::new(dir.open_file(path.name())?.take(blob.size));
+        Ok(Some(Opened { reader, path: dir.path_of(path.name()) }))
+    }
+
+    /// The bytes of a small file, or `None` if they are not here.
+    pub fn read(&self, path: &RelPath, blob: Blob) -> Result<Option<Vec<u8>>> {
+        let Some(mut opened) = self.open(path, blob, &mut Cursor::default())? else {
+            return Ok(None);
+        };
+        let mut bytes = Vec::with_capacity(blob.size as usize);
+        opened.reader.read_to_end(&mut bytes).at("read", &opened.path)?;
+        if Blob::of(&bytes) != blob {
+            return Err(Error::changed_meanwhile(&opened.path));
+        }
+        Ok(Some(bytes))
+    }
+}
+
+impl Error {
+    pub fn changed_meanwhile(path: &std::path::Path) -> Self {
+        Self::new(Reason::Stale, format!("{} changed while this command ran", path.display()))
+            .hinted("stop whatever keeps writing it and run this again")
+    }
+}
+
+/// Keeps the last directory open, since paths in order mostly share their parent.
+#[derive(Default)]
+pub struct Cursor<'a> {
+    last: Option<(&'a Dir, RelPath, Dir)>,
+}
+
+impl<'a> Cursor<'a> {
+    /// The directory that holds `path` beneath `root`.
+    pub fn parent(&mut self, root: &'a Dir, path: &RelPath) -> Result<&Dir> {
+        let parent = path.parent();
+        if parent.is_root() {
+            return Ok(root);
+        }
+        let last = self.last.take().filter(|(r, at, _)| std::ptr::eq(*r, root) && *at == parent);
+        let dir = match last {
+            Some((.., dir)) => dir,
+            None => root.descend(&parent)?,
+        };
+        Ok(&self.last.insert((root, parent, dir)).2)
+    }
+}

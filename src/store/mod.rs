@@ -1,0 +1,20 @@
+//! Content-addressed storage: trees of files, the packs that hold them, and slot records.
+
+mod capture;
+mod contents;
+mod objects;
+mod pack;
+mod scan;
+pub mod sealed;
+mod slots;
+mod stat_cache;
+mod tree;
+mod tree_format;
+
+pub use capture::{Capture, NewPack};
+pub use contents::{Contents, Cursor};
+pub use objects::Store;
+pub use scan::{MAX_DEPTH, Scanner};
+pub use slots::{SlotId, Slots};
+pub use stat_cache::StatCache;
+pub use tree::{Blob, Name, Node, Tree};

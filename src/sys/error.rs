@@ -1,0 +1,100 @@
+//! The one error type: a reason for programs, a message and a next step for people.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use serde::Serialize;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a command was refused or failed. `--json` prints it as `reason`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Usage,
+    NotFound,
+    AlreadyExists,
+    PermissionDenied,
+    NoSpace,
+    Io,
+    InvalidSetup,
+    InvalidJson,
+    /// A link, socket or mount point is where a claim must go.
+    Obstructed,
+    LimitExceeded,
+    Busy,
+    /// Another program changed a file between planning and applying.
+    Stale,
+    Damaged,
+    NewerFormat,
+    Interrupted,
+    RecoveryRequired,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub reason: Reason,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), hint: None }
+    }
+
+    /// Attaches the next step.
+    #[must_use]
+    pub fn hinted(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Changes the reason and keeps the words.
+    #[must_use]
+    pub fn because(self, reason: Reason) -> Self {
+        Self { reason, ..self }
+    }
+
+    pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        if let Some(ours) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return ours.clone();
+        }
+        let message = format!("cannot {action} {}: {cause}", path.display());
+        match cause.kind() {
+            ErrorKind::NotFound => Self::new(Reason::NotFound, message),
+            ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => {
+                Self::new(Reason::AlreadyExists, message)
+            }
+            ErrorKind::PermissionDenied => Self::new(Reason::PermissionDenied, message).hinted(
+                "run as the user who owns it; with Docker, pass --user \"$(id -u):$(id -g)\"",
+            ),
+            ErrorKind::ReadOnlyFilesystem => {
+                Self::new(Reason::PermissionDenied, message).hinted("mount it read-write")
+            }
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+                Self::new(Reason::NoSpace, message).hinted("free some space and run it again")
+            }
+            _ => Self::new(Reason::Io, message),
+        }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        match self.reason {
+            Reason::Usage => 2,
+            Reason::RecoveryRequired => 4,
+            _ => 3,
+        }
+    }
+}
+
+/// Names the action and the path of a failed I/O call.
+pub trait Context<T> {
+    fn at(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn at(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::io(action, path, &cause))
+    }
+}

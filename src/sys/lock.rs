@@ -1,0 +1,67 @@
+//! Advisory file locks, which the system releases when their process dies.
+
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
+
+use super::{Context, Dir, Error, Reason, Result, platform, progress};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LockMode {
+    /// For readers. Creates nothing.
+    Shared,
+    Exclusive,
+}
+
+pub struct Lock {
+    _file: File,
+}
+
+impl Lock {
+    /// Locks the file `name`, waiting at most `patience`.
+    ///
+    /// Gives `None` if there is no such file to share, or if its holder deleted it meanwhile.
+    pub fn acquire(
+        dir: &Dir,
+        name: &str,
+        mode: LockMode,
+        patience: Duration,
+    ) -> Result<Option<Self>> {
+        let path = dir.path_of(name);
+        let opened = match mode {
+            LockMode::Shared => dir.open_file(name),
+            LockMode::Exclusive => dir.open_log(name),
+        };
+        let file = match opened {
+            Err(error) if error.reason == Reason::NotFound => return Ok(None),
+            other => other?,
+        };
+        let started = Instant::now();
+        let mut announced = false;
+        loop {
+            let attempt = match mode {
+                LockMode::Shared => file.try_lock_shared(),
+                LockMode::Exclusive => file.try_lock(),
+            };
+            match attempt {
+                Ok(()) => break,
+                Err(TryLockError::Error(cause)) => return Err(Error::io("lock", &path, &cause)),
+                Err(TryLockError::WouldBlock) if started.elapsed() >= patience => {
+                    let message = format!("another command holds {}", path.display());
+                    return Err(
+                        Error::new(Reason::Busy, message).hinted("run this again when it ends")
+                    );
+                }
+                Err(TryLockError::WouldBlock) => {}
+            }
+            if !std::mem::replace(&mut announced, true) {
+                progress::notice(&format!(
+                    "Waiting for another command to release the lock {}",
+                    path.display()
+                ));
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let deleted = platform::is_deleted(&file).at("lock", &path)?;
+        Ok((!deleted).then_some(Self { _file: file }))
+    }
+}

@@ -1,0 +1,37 @@
+//! Durable files, locks and each platform's quirks, with the small types every layer shares.
+
+mod digest;
+mod dir;
+mod error;
+mod fault;
+mod flush;
+mod lock;
+mod path;
+pub mod progress;
+mod section;
+pub mod signal;
+pub mod text;
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod platform;
+
+pub use digest::{Digest, Hasher};
+pub use dir::{Dir, Kind, Stat};
+pub use error::{Context, Error, Reason, Result};
+pub use flush::Flush;
+pub use lock::{Lock, LockMode};
+pub use path::RelPath;
+pub use platform::{HAS_MODES, PI_HOME, canonical, shell_word, umask};
+pub use section::Section;
+
+/// Sizes the thread pool. The work waits on the disk as much as on the processor, so small
+/// machines get more threads than cores; past eight, threads only contend for directory locks.
+pub fn start_workers() {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let pool = rayon::ThreadPoolBuilder::new().stack_size(8 << 20);
+    // Where no thread may start, the work runs on this one.
+    if pool.num_threads((cores * 2).min(8)).use_current_thread().build_global().is_err() {
+        drop(rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global());
+    }
+}

@@ -1,0 +1,97 @@
+//! Paths inside a tree.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A `/`-separated path that cannot leave its root. It holds bytes, as file names need not be text.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RelPath(Vec<u8>);
+
+impl RelPath {
+    pub const ROOT: Self = Self(Vec::new());
+
+    /// Accepts `a/b`. Empty, `.` and `..` segments are refused, and so is an absolute path.
+    pub fn parse(text: impl AsRef<[u8]>) -> Option<Self> {
+        let text = text.as_ref();
+        text.split(|&byte| byte == b'/').all(Self::is_name).then(|| Self(text.to_vec()))
+    }
+
+    /// A path directly under the root.
+    pub fn top(name: impl AsRef<[u8]>) -> Self {
+        Self::ROOT.join(name)
+    }
+
+    /// Whether `name` is one directory entry on this platform.
+    pub fn is_name(name: &[u8]) -> bool {
+        !matches!(name, b"" | b"." | b"..")
+            && !name.iter().any(|byte| super::platform::SEPARATORS.contains(byte))
+    }
+
+    #[must_use]
+    pub fn join(&self, name: impl AsRef<[u8]>) -> Self {
+        let separator: &[u8] = if self.is_root() { b"" } else { b"/" };
+        Self([&self.0, separator, name.as_ref()].concat())
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn segments(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
+        self.0.split(|&byte| byte == b'/').filter(|segment| !segment.is_empty())
+    }
+
+    /// The last segment.
+    pub fn name(&self) -> &[u8] {
+        self.segments().next_back().unwrap_or_default()
+    }
+
+    #[must_use]
+    pub fn parent(&self) -> Self {
+        let end = self.0.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
+        Self(self.0[..end].to_vec())
+    }
+
+    /// Whether this is `ancestor` or lies beneath it.
+    pub fn is_within(&self, ancestor: &Self) -> bool {
+        ancestor.is_root() || matches!(self.0.strip_prefix(&ancestor.0[..]), Some([] | [b'/', ..]))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl PartialEq<str> for RelPath {
+    fn eq(&self, other: &str) -> bool {
+        self.0 == other.as_bytes()
+    }
+}
+
+impl fmt::Display for RelPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&String::from_utf8_lossy(&self.0))
+    }
+}
+
+impl fmt::Debug for RelPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.0.escape_ascii())
+    }
+}
+
+impl Serialize for RelPath {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for RelPath {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        Self::parse(text.strip_suffix('/').unwrap_or(&text)).ok_or_else(|| {
+            serde::de::Error::custom(format!("`{text}` is not a relative path without `.` or `..`"))
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! Progress on standard error. Quick work, and work without a terminal, draws nothing.
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+const QUIET_FOR: Duration = Duration::from_millis(200);
+
+pub struct Progress {
+    label: &'static str,
+    total: Option<u64>,
+    done: AtomicU64,
+    started: Option<Instant>,
+    bar: OnceLock<ProgressBar>,
+}
+
+impl Progress {
+    /// Counts bytes, towards `total` if that is known.
+    pub fn start(label: &'static str, total: Option<u64>) -> Self {
+        let started = std::io::stderr().is_terminal().then(Instant::now);
+        Self { label, total, done: AtomicU64::new(0), started, bar: OnceLock::new() }
+    }
+
+    pub fn advance(&self, bytes: u64) {
+        let Some(started) = self.started else { return };
+        let done = self.done.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        if started.elapsed() > QUIET_FOR {
+            self.bar.get_or_init(|| self.new_bar()).set_position(done);
+        }
+    }
+
+    /// Counts the bytes that pass through `stream`, and stops it at a deferred signal.
+    pub fn counting<T>(&self, stream: T) -> Counting<'_, T> {
+        Counting { stream, progress: self }
+    }
+
+    fn new_bar(&self) -> ProgressBar {
+        let (bar, template) = match self.total {
+            Some(total) => (ProgressBar::new(total), "{msg} [{bar:30.cyan}] {bytes}/{total_bytes}"),
+            None => (ProgressBar::no_length(), "{msg} {spinner} {bytes}"),
+        };
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
+        bar.with_style(style.progress_chars("=> ")).with_message(self.label)
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(bar) = self.bar.get() {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+pub struct Counting<'a, T> {
+    stream: T,
+    progress: &'a Progress,
+}
+
+impl<T> Counting<'_, T> {
+    fn count(&mut self, transfer: impl FnOnce(&mut T) -> io::Result<usize>) -> io::Result<usize> {
+        super::signal::check().map_err(io::Error::other)?;
+        transfer(&mut self.stream).inspect(|&bytes| self.progress.advance(bytes as u64))
+    }
+}
+
+impl<T: Read> Read for Counting<'_, T> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.count(|stream| stream.read(buffer))
+    }
+}
+
+impl<T: Write> Write for Counting<'_, T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.count(|stream| stream.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stream.flush()
+    }
+}
+
+/// Says why nothing seems to happen.
+pub fn notice(message: &str) {
+    drop(writeln!(std::io::stderr(), "{}", super::text::printable(message)));
+}

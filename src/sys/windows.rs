@@ -1,0 +1,237 @@
+//! Windows: paths stand in for descriptors, and files have no modes or owners of ours.
+
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::windows::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use signal_hook::consts::{SIGBREAK, SIGINT, SIGTERM};
+
+use super::dir::{Kind, Open, Stat};
+
+pub const HAS_MODES: bool = false;
+pub const CAN_FLUSH_FILE_SYSTEM: bool = false;
+/// A colon would name a drive or a stream.
+pub const SEPARATORS: &[u8] = b"/\\:\0";
+pub const DEFERRED_SIGNALS: &[i32] = &[SIGINT, SIGTERM, SIGBREAK];
+/// Pi's documented home, as this platform's shell spells it.
+pub const PI_HOME: &str = r"$HOME\.pi\agent";
+
+const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
+const FILE_FLAG_OPEN_REPARSE_POINT: u32 = 0x0020_0000;
+const ERROR_ACCESS_DENIED: i32 = 5;
+const ERROR_SHARING_VIOLATION: i32 = 32;
+/// From 1601 to 1970, in the 100 ns ticks of a `FILETIME`.
+const UNIX_EPOCH_TICKS: i128 = 116_444_736_000_000_000;
+
+pub fn os_str(bytes: &[u8]) -> OsString {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// Without the `\\?\` prefix, which other programs do not expect.
+pub fn canonical(path: &Path) -> io::Result<PathBuf> {
+    dunce::canonicalize(path)
+}
+
+/// `word` as one argument of PowerShell.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || r"\/._-+:".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    // PowerShell also ends a string at a typographic quote.
+    let is_quote = |c: char| matches!(c, '\'' | '\u{2018}'..='\u{201b}');
+    let doubled = word.chars().flat_map(|c| std::iter::repeat_n(c, 1 + usize::from(is_quote(c))));
+    format!("'{}'", doubled.collect::<String>())
+}
+
+pub fn umask() -> u16 {
+    0o022
+}
+
+pub fn is_deleted(_file: &File) -> io::Result<bool> {
+    Ok(false)
+}
+
+pub fn write_out(file: &File) -> io::Result<()> {
+    file.sync_all()
+}
+
+pub fn set_access(_file: &File, _mode: u16, _group: Option<u32>) -> io::Result<()> {
+    Ok(())
+}
+
+/// New files inherit their directory's access list, so there is never an owner to keep.
+#[derive(Clone, Copy)]
+pub enum Owner {}
+
+impl Owner {
+    pub fn take_file(self, _file: &File) -> io::Result<()> {
+        match self {}
+    }
+
+    pub fn take_entry(self, _dir: &Handle, _name: &[u8]) -> io::Result<()> {
+        match self {}
+    }
+}
+
+pub struct Handle(PathBuf);
+
+impl Handle {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::directory(path.to_owned(), &fs::metadata(path)?)
+    }
+
+    pub fn child(&self, name: &[u8]) -> io::Result<Self> {
+        let path = self.entry(name);
+        let metadata = fs::symlink_metadata(&path)?;
+        Self::directory(path, &metadata)
+    }
+
+    fn directory(path: PathBuf, metadata: &fs::Metadata) -> io::Result<Self> {
+        if metadata.is_dir() { Ok(Self(path)) } else { Err(ErrorKind::NotADirectory.into()) }
+    }
+
+    fn entry(&self, name: &[u8]) -> PathBuf {
+        self.0.join(os_str(name))
+    }
+
+    pub fn duplicate(&self) -> io::Result<Self> {
+        Ok(Self(self.0.clone()))
+    }
+
+    pub fn owner_to_keep(&self) -> io::Result<Option<Owner>> {
+        Ok(None)
+    }
+
+    pub fn names(&self) -> io::Result<Vec<Box<[u8]>>> {
+        fs::read_dir(&self.0)?.map(|entry| unicode(entry?.file_name())).collect()
+    }
+
+    pub fn stat(&self, name: &[u8]) -> io::Result<Stat> {
+        let path = self.entry(name);
+        let metadata = fs::symlink_metadata(&path)?;
+        let (kind, mode) = match metadata.file_type() {
+            kind if kind.is_symlink() => (Kind::Link, 0o777),
+            kind if kind.is_dir() => (Kind::Dir, 0o755),
+            _ => (Kind::File, 0o644),
+        };
+        let nanos = |ticks: u64| (i128::from(ticks) - UNIX_EPOCH_TICKS) * 100;
+        Ok(Stat {
+            kind,
+            mode,
+            size: metadata.len(),
+            group: 0,
+            device: 0,
+            // A file's index and change time need an open handle; its path and birth stand in.
+            inode: xxhash_rust::xxh3::xxh3_64(path.as_os_str().as_encoded_bytes()),
+            modified: nanos(metadata.last_write_time()),
+            changed: nanos(metadata.creation_time()),
+        })
+    }
+
+    /// A mounted volume shows as a link.
+    pub fn mount_of(&self, _name: &[u8]) -> io::Result<u64> {
+        Ok(0)
+    }
+
+    /// Only a write can tell; it is rolled back if it fails.
+    pub fn check_writable(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn read_link(&self, name: &[u8]) -> io::Result<Box<[u8]>> {
+        unicode(fs::read_link(self.entry(name))?.into_os_string())
+    }
+
+    pub fn open_file(&self, name: &[u8], how: Open) -> io::Result<File> {
+        let mut options = OpenOptions::new();
+        match how {
+            Open::Read => &mut options,
+            Open::CreateNew => options.write(true).create_new(true),
+            Open::Append => options.append(true).create(true),
+        };
+        options.read(true).custom_flags(FILE_FLAG_OPEN_REPARSE_POINT).open(self.entry(name))
+    }
+
+    pub fn create_dir(&self, name: &[u8], _mode: u16) -> io::Result<()> {
+        fs::create_dir(self.entry(name))
+    }
+
+    pub fn create_link(&self, name: &[u8], to: &[u8]) -> io::Result<()> {
+        if self.entry(to).is_dir() {
+            std::os::windows::fs::symlink_dir(os_str(to), self.entry(name))
+        } else {
+            std::os::windows::fs::symlink_file(os_str(to), self.entry(name))
+        }
+    }
+
+    pub fn set_mode(&self, _name: &[u8], _mode: u16) -> io::Result<Option<File>> {
+        Ok(None)
+    }
+
+    pub fn rename(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
+        past_scanners(|| fs::rename(self.entry(name), to.entry(new_name)))
+    }
+
+    pub fn try_rename_new(&self, _name: &[u8], _to: &Self, _new_name: &[u8]) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    pub fn try_swap(&self, _name: &[u8], _other: &Self, _other_name: &[u8]) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    pub fn remove_file(&self, name: &[u8]) -> io::Result<()> {
+        if fs::symlink_metadata(self.entry(name))?.file_type().is_symlink_dir() {
+            return self.remove_dir(name);
+        }
+        past_scanners(|| fs::remove_file(self.entry(name)))
+    }
+
+    pub fn remove_dir(&self, name: &[u8]) -> io::Result<()> {
+        past_scanners(|| fs::remove_dir(self.entry(name)))
+    }
+
+    /// Flushes NTFS's log. Other file systems may refuse to flush a directory.
+    pub fn write_out(&self) -> io::Result<()> {
+        let mut options = OpenOptions::new();
+        options.write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
+        drop(options.open(&self.0).and_then(|dir| dir.sync_all()));
+        Ok(())
+    }
+
+    pub fn barrier(&self, _whole_file_system: bool) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn unicode(name: OsString) -> io::Result<Box<[u8]>> {
+    let invalid = |name| io::Error::other(format!("{name:?} is not valid Unicode"));
+    Ok(name.into_string().map_err(invalid)?.into_bytes().into())
+}
+
+/// Antivirus and indexing services hold new files open for a moment.
+fn past_scanners(operation: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    for attempt in 0..8 {
+        match operation() {
+            Err(cause)
+                if matches!(
+                    cause.raw_os_error(),
+                    Some(ERROR_ACCESS_DENIED | ERROR_SHARING_VIOLATION)
+                ) =>
+            {
+                std::thread::sleep(Duration::from_millis(10 << attempt));
+            }
+            other => return other,
+        }
+    }
+    operation()
+}
+
+/// Unlike `pread`, this moves the file's cursor, so writers must seek before each write.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    std::os::windows::fs::FileExt::seek_read(file, buffer, offset)
+}

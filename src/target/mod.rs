@@ -1,0 +1,135 @@
+//! A Pi agent directory: what it holds, what we claim in it, and how that changes.
+
+mod change;
+mod history;
+mod inspect;
+mod intent;
+mod plan;
+mod preflight;
+mod promote;
+mod records;
+mod recovery;
+mod stage;
+mod state;
+mod transaction;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use change::Outcome;
+pub use history::{Pruned, SlotEntry};
+pub use inspect::{Extra, Shadow, shadows};
+pub use intent::{Intent, Request, SlotChoice};
+pub use plan::{Change, Effect, EntryChange, Obstacle, Plan, Survey};
+pub use records::Interruption;
+pub use recovery::Recovered;
+pub use state::{Action, Claims, Installed, LastOperation, Slot, State};
+
+use crate::store::{StatCache, Store};
+use crate::sys::{Dir, Error, LockMode, Reason, Result, text};
+use records::Records;
+
+/// How long a person's command waits for another to finish.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// An opened target. Until it is dropped, no other command changes it.
+pub struct Target {
+    path: PathBuf,
+    mode: LockMode,
+    patience: Duration,
+    /// `None` while the directory does not exist.
+    root: Option<Arc<Dir>>,
+    records: Option<Records>,
+    store: Store,
+    cache: StatCache,
+    /// An error here means that `state.json` is damaged or too new.
+    state: Result<Option<State>>,
+    interruption: Option<Interruption>,
+}
+
+impl Target {
+    /// Opens `path`, which need not exist. This creates nothing.
+    pub fn open(path: &Path, mode: LockMode, patience: Duration) -> Result<Self> {
+        let mut target = Self {
+            path: path.to_owned(),
+            mode,
+            patience,
+            root: Dir::find(path)?.map(Arc::new),
+            records: None,
+            store: Store::default(),
+            cache: StatCache::default(),
+            state: Ok(None),
+            interruption: None,
+        };
+        if let Some(root) = &target.root {
+            target.records = Records::open(root, mode, patience)?;
+        }
+        if let Some(records) = &target.records {
+            target.cache = StatCache::load(&records.dir);
+        }
+        target.reload()?;
+        Ok(target)
+    }
+
+    fn reload(&mut self) -> Result<()> {
+        let Some(records) = &self.records else { return Ok(()) };
+        self.state = match records.state() {
+            Err(error) if !matches!(error.reason, Reason::Damaged | Reason::NewerFormat) => {
+                return Err(error);
+            }
+            state => state,
+        };
+        self.interruption = records.interruption()?;
+        self.store = records.packs()?.as_ref().map(Store::open).transpose()?.unwrap_or_default();
+        Ok(())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn exists(&self) -> bool {
+        self.root.is_some()
+    }
+
+    pub fn state(&self) -> Result<Option<&State>> {
+        self.state.as_ref().map(Option::as_ref).map_err(|error| self.hint_at_restore(error.clone()))
+    }
+
+    pub fn interruption(&self) -> Option<&Interruption> {
+        self.interruption.as_ref()
+    }
+
+    pub fn require_existing(&self) -> Result<()> {
+        if self.exists() {
+            return Ok(());
+        }
+        Err(Error::new(Reason::NotFound, format!("{} does not exist", self.path.display()))
+            .hinted("check the path; only `install` creates a target"))
+    }
+
+    /// Refuses while a change is unfinished, and on a target that a newer release has written.
+    pub fn require_settled(&self) -> Result<()> {
+        match &self.state {
+            Err(error) if error.reason == Reason::NewerFormat => Err(error.clone()),
+            _ if self.interruption.is_some() => {
+                Err(self.needs_recovery("a change was interrupted"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn needs_recovery(&self, cause: &str) -> Error {
+        let command = text::command_line("recover-operation", &self.path);
+        Error::new(Reason::RecoveryRequired, format!("{cause}; run: {command}"))
+    }
+
+    fn hint_at_restore(&self, error: Error) -> Error {
+        if error.reason != Reason::Damaged || error.hint.is_some() {
+            return error;
+        }
+        let backups = text::command_line("backups", &self.path);
+        error.hinted(format!("restore a sound slot; `{backups}` lists the slots"))
+    }
+}

@@ -1,0 +1,101 @@
+//! Resolves a change that was interrupted. It can itself be interrupted and run again.
+
+use super::change::Outcome;
+use super::records::{Interruption, JOURNAL, Records};
+use super::transaction::clear_pi_lock;
+use super::{Action, Intent, Plan, Target};
+use crate::store::{SlotId, Store};
+use crate::sys::{Error, Reason, Result};
+
+pub enum Recovered {
+    Nothing,
+    /// The change had not touched the surface.
+    Discarded,
+    /// The target is again as the interrupted change found it.
+    RolledBack(Box<Outcome>),
+    /// The change was complete. The plan, if a setup is installed, holds any drift since.
+    Completed(Option<Box<Plan>>),
+}
+
+impl Target {
+    /// With `dry_run`, only says what would happen.
+    pub fn recover(&mut self, dry_run: bool) -> Result<Recovered> {
+        self.require_existing()?;
+        if self.state.as_ref().is_err_and(|error| error.reason == Reason::NewerFormat) {
+            self.require_settled()?;
+        }
+        let recovered = match self.interruption.clone() {
+            None => return Ok(Recovered::Nothing),
+            Some(Interruption::Prepared(Err(error))) => {
+                return Err(
+                    error.hinted("delete that file, run this again, and restore the newest slot")
+                );
+            }
+            Some(Interruption::Prepared(Ok(journal))) if dry_run => self
+                .plan_restore(Action::Recover, &journal)
+                .map(Outcome::unapplied)
+                .map(|outcome| Recovered::RolledBack(Box::new(outcome))),
+            Some(Interruption::Prepared(Ok(journal))) => self
+                .sweep(Some(journal.id))
+                .and_then(|()| self.retrying(|target| target.roll_back(&journal)))
+                .map(|outcome| Recovered::RolledBack(Box::new(outcome))),
+            Some(Interruption::Unstarted) if dry_run => Ok(Recovered::Discarded),
+            Some(Interruption::Committed) if dry_run => Ok(Recovered::Completed(None)),
+            Some(Interruption::Unstarted) => self.sweep(None).map(|()| Recovered::Discarded),
+            Some(Interruption::Committed) => self.sweep(None).and_then(|()| {
+                let is_installed = self.state()?.is_some_and(|state| state.claims.is_some());
+                is_installed
+                    .then(|| self.plan(Intent::Reinstall { exact: false }))
+                    .transpose()
+                    .map(|drift| Recovered::Completed(drift.map(Box::new)))
+            }),
+        };
+        recovered.map_err(|error| match error.reason {
+            Reason::RecoveryRequired => error,
+            _ if self.interruption.is_some() => {
+                Error { hint: error.hint.clone(), ..self.needs_recovery(&error.message) }
+            }
+            _ => error,
+        })
+    }
+
+    fn roll_back(&mut self, journal: &super::Slot) -> Result<Outcome> {
+        let plan = self.plan_restore(Action::Recover, journal)?;
+        self.check(&plan)?;
+        let records = self.records.as_ref().expect("an interruption is found in the records");
+        let has_old_state =
+            self.state().is_ok_and(|state| state.is_none_or(|state| state.last.slot < journal.id));
+        if !(plan.is_idle() && has_old_state) {
+            return self.apply(plan, None);
+        }
+        // The surface may only look right: what an earlier attempt wrote must be durable too.
+        let flush = crate::sys::Flush::expecting(usize::MAX);
+        let (_, slots) = records.furnish()?;
+        flush.finish(&records.dir)?;
+        records.dir.rename(JOURNAL, &slots.0, journal.id.file_name())?;
+        slots.0.sync()?;
+        records.dir.sync()?;
+        self.interruption = None;
+        Ok(Outcome::unapplied(plan))
+    }
+
+    /// Removes the transaction directories, and the packs of those that never got a slot.
+    fn sweep(&mut self, journal: Option<SlotId>) -> Result<()> {
+        let (Some(root), Some(records)) = (&self.root, &self.records) else { return Ok(()) };
+        let (packs, slots) = records.furnish()?;
+        slots.0.sync()?;
+        for id in records.transactions()? {
+            let name = Records::transaction_name(id);
+            clear_pi_lock(root, &records.dir.child(&name)?)?;
+            if journal != Some(id)
+                && !records.has_slot(id)?
+                && self.state().ok().flatten().is_none_or(|state| state.last.slot < id)
+            {
+                packs.remove_all(Store::pack_name(id))?;
+            }
+            records.dir.remove_all(&name)?;
+        }
+        records.dir.sync()?;
+        self.reload()
+    }
+}

@@ -1,0 +1,92 @@
+//! Writes what a plan brings in to the transaction directory. Every byte comes from the store and
+//! is checked against its digest on the way.
+
+use std::io::Write;
+
+use rayon::prelude::*;
+
+use super::plan::Step;
+use crate::store::{Cursor, Node, Store};
+use crate::sys::progress::Progress;
+use crate::sys::{Context, Dir, Flush, RelPath, Result};
+
+/// The name, in the transaction directory, of what step `index` brings in or takes out.
+pub fn name_of(index: usize) -> Vec<u8> {
+    index.to_string().into_bytes()
+}
+
+/// How many files and directories the steps bring in, and their bytes.
+pub fn volume(steps: &[Step]) -> (usize, u64) {
+    fn of(node: &Node) -> (usize, u64) {
+        let inside = node.tree().into_iter().flat_map(|tree| tree.iter()).map(|(_, node)| of(node));
+        inside.fold((1, node.blob().map_or(0, |blob| blob.size)), |a, b| (a.0 + b.0, a.1 + b.1))
+    }
+    steps.iter().filter_map(Step::incoming).map(of).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
+}
+
+pub fn stage(
+    steps: &[Step],
+    store: &Store,
+    root: &Dir,
+    scratch: &Dir,
+    flush: &Flush,
+) -> Result<()> {
+    let writer =
+        Writer { store, flush, progress: Progress::start("Writing", Some(volume(steps).1)) };
+    steps.par_iter().enumerate().with_min_len(4).try_for_each_init(
+        Cursor::default,
+        |cursor, (index, step)| {
+            let Some(node) = step.incoming() else { return Ok(()) };
+            // In another group, a file that only its group may read would have other readers.
+            let group = match step.outgoing().and_then(Node::mode) {
+                Some(mode) if mode & 0o044 == 0o040 => cursor
+                    .parent(root, step.path())?
+                    .stat(step.path().name())?
+                    .map(|stat| stat.group),
+                _ => None,
+            };
+            writer.write(scratch, &name_of(index), node, step.path(), group)
+        },
+    )
+}
+
+struct Writer<'a> {
+    store: &'a Store,
+    flush: &'a Flush,
+    progress: Progress,
+}
+
+impl Writer<'_> {
+    fn write(
+        &self,
+        dir: &Dir,
+        name: &[u8],
+        node: &Node,
+        path: &RelPath,
+        group: Option<u32>,
+    ) -> Result<()> {
+        match node {
+            Node::File { blob, mode } => {
+                let (file, staged) = (dir.create_file(name)?, dir.path_of(name));
+                let mut counted = self.progress.counting(&file);
+                self.store.stream(path, *blob, &mut |piece| {
+                    counted.write_all(piece).at(&format!("write {path} as"), &staged)
+                })?;
+                dir.finish_file(name, &file, *mode, group)?;
+                self.flush.file(&file, &staged)
+            }
+            Node::Dir { tree, mode } => {
+                dir.create_dir(name, 0o700)?;
+                let inner = dir.child(name)?;
+                let write = |(name, node): &(Box<[u8]>, Node)| {
+                    self.write(&inner, name, node, &path.join(name), None)
+                };
+                tree.entries().par_iter().try_for_each(write)?;
+                // Flushing the mode flushes the entries too.
+                dir.set_mode(name, *mode, self.flush)
+            }
+            Node::Link(to) => dir.create_link(name, to),
+            Node::Foreign => Ok(()),
+        }
+    }
+}
