@@ -6,6 +6,8 @@ pub mod app;
 pub mod cli;
 pub mod provider;
 
+pub mod software;
+
 pub mod target;
 
 pub mod setup;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::manifest::{self, Manifest};
-use super::{Identity, Setup, Source, home};
+use super::{Identity, Known, Setup, Source, home};
 use crate::pi::document;
-use crate::store::StatCache;
 use crate::sys::{Context, Dir, Error, Reason, Result, text};
 
 pub const VARIABLE: &str = "PI_SETUP_SYSTEM_SETUP_CATALOG";
@@ -115,11 +114,11 @@ impl Listed {
 }
 
 impl Source for Listed {
-    fn load(&self, cache: &StatCache) -> Result<Setup> {
+    fn load(&self, known: &Known) -> Result<Setup> {
         let Manifest { id, extra_paths, .. } = self.manifest.clone();
-        let identity = Identity { id, extra_paths };
+        let identity = Identity { extra_paths, ..Identity::named(id) };
         match &self.folder {
-            Some(folder) => home::read_folder(identity, folder, cache),
+            Some(folder) => home::read_folder(identity, folder, known.cache),
             None => {
                 let home = BUILT_IN.get_dir(format!("{}/{}", identity.id, home::FOLDER));
                 home::read_built_in(identity, home)

@@ -10,8 +10,8 @@ pub use catalog::{Catalog, Listed};
 pub use manifest::Manifest;
 
 use crate::pi::layout::Surface;
-use crate::store::{Contents, StatCache, Tree};
-use crate::sys::Result;
+use crate::store::{Contents, StatCache, Store, Tree};
+use crate::sys::{Digest, Result};
 
 /// What a target remembers of a setup besides its content.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,33 @@ pub struct Identity {
     pub id: String,
     #[serde(default, skip_serializing_if = "Surface::is_empty")]
     pub extra_paths: Surface,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<BundleOrigin>,
+}
+
+/// Where a setup that arrived over the provider protocol came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BundleOrigin {
+    pub version: String,
+    pub passport_digest: Digest,
+    pub component_refs: Vec<String>,
+    pub format: String,
+    pub bundle_digest: Digest,
+    pub artifact_digest: Digest,
+}
+
+impl Identity {
+    pub fn named(id: impl Into<String>) -> Self {
+        Self { id: id.into(), extra_paths: Surface::default(), bundle: None }
+    }
+}
+
+/// What a target already knows, which can spare a [`Source`] some work.
+pub struct Known<'a> {
+    pub cache: &'a StatCache,
+    pub store: &'a Store,
+    /// The installed setup, and the digest of its tree in `store`.
+    pub installed: Option<(&'a Identity, Digest)>,
 }
 
 /// A setup whose content has been read and found fit to install.
@@ -32,11 +59,11 @@ pub struct Setup {
 
 /// Something that gives a setup. It is asked again if the setup's files change during a command.
 pub trait Source {
-    fn load(&self, cache: &StatCache) -> Result<Setup>;
+    fn load(&self, known: &Known) -> Result<Setup>;
 }
 
 impl Source for Setup {
-    fn load(&self, _: &StatCache) -> Result<Setup> {
+    fn load(&self, _: &Known) -> Result<Setup> {
         Ok(self.clone())
     }
 }

@@ -6,7 +6,7 @@ use super::Target;
 use super::plan::{Goal, Plan, Survey, Texts};
 use super::state::{Action, Slot};
 use crate::pi::layout::Surface;
-use crate::setup::Source;
+use crate::setup::{Known, Source};
 use crate::store::{Contents, Scanner, SlotId, Tree};
 use crate::sys::{Error, Reason, Result, text};
 
@@ -100,7 +100,9 @@ impl Target {
     }
 
     fn plan_selection(&self, action: Action, source: &dyn Source, exact: bool) -> Result<Plan> {
-        let setup = source.load(&self.cache)?;
+        let claims = self.state()?.and_then(|state| state.claims.as_ref());
+        let installed = claims.map(|claims| (&claims.setup, claims.tree));
+        let setup = source.load(&Known { cache: &self.cache, store: &self.store, installed })?;
         let (surface, found) = self.scan(&setup.identity.extra_paths)?;
         let survey = self.survey_of(surface, found, &setup.tree)?;
         self.plan_from(action, survey, |survey, texts| {

@@ -1,0 +1,1 @@
+//! Pi itself and its packages: lock, fetch, unpack, prefix, launch.
