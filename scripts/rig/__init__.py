@@ -1,0 +1,5 @@
+"""What the end-to-end tests and the benchmarks share."""
+
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]

@@ -1,0 +1,87 @@
+"""Fixtures for every end-to-end test. Helpers live in scripts/rig/, tools in scripts/tools/."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from rig import tools
+from rig.mock_model import MockModel
+from rig.pi import Pi
+from rig.program import Program
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skips a test that cannot run on this machine. In CI, where all must run, fails it."""
+    return pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+
+
+@pytest.fixture(autouse=True)
+def _root(request, unavailable):
+    if request.node.get_closest_marker("root") and os.geteuid() != 0:
+        unavailable("needs root")
+
+
+@pytest.fixture(scope="session")
+def binary():
+    if "PI_SETUP_SYSTEM_E2E_BINARY" not in os.environ:
+        pytest.exit("run these tests through scripts/e2e.sh", 2)
+    return Path(os.environ["PI_SETUP_SYSTEM_E2E_BINARY"])
+
+
+@pytest.fixture
+def home(tmp_path):
+    """An empty HOME, which is also the working directory of the programs below."""
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def target(home):
+    """Pi's default agent directory. It does not exist yet."""
+    return home / ".pi/agent"
+
+
+@pytest.fixture
+def cli(binary, home):
+    """Our binary: `cli("status", "--target", target)`, or `cli.json(...)`."""
+    return Program.at_home(binary, home)
+
+
+@pytest.fixture
+def killed_at(cli, tmp_path):
+    """`killed_at(3)` is `cli`, ending with status 137 at its third step that changes the disk."""
+
+    def killed_at(step):
+        return cli.with_env(PI_SETUP_SYSTEM_FAULT=f"kill:{step}")
+
+    if killed_at(1)("install", "baseline", "--target", tmp_path / "probe", status=None).returncode:
+        return killed_at
+    if os.environ.get("CI") == "true" and cli.path.parent.name == "debug":
+        pytest.fail("the debug build has lost its failure points")
+    pytest.skip("only a debug build has failure points")
+
+
+@pytest.fixture
+def old_provider(home):
+    """The public pi-setup-system 0.0.95."""
+    return Program.at_home(tools.program("old-provider", "pi-setup-system"), home)
+
+
+@pytest.fixture(scope="session")
+def pi_temporary(tmp_path_factory):
+    return tmp_path_factory.mktemp("pi")
+
+
+@pytest.fixture
+def pi(home, pi_temporary):
+    """Real Pi on `target`; `pi.on(path)` for another."""
+    return Pi.at_home(home, pi_temporary)
+
+
+@pytest.fixture
+def model():
+    """The scripted model. It answers "ok" until `model.script` is set."""
+    with MockModel() as model:
+        yield model
