@@ -7,3 +7,4 @@ pub mod packages;
 pub mod region;
 pub mod secrets;
 pub mod settings_lock;
+pub mod unpacked;

@@ -1,16 +1,21 @@
-//! Durable files, locks and each platform's quirks, with the small types every layer shares.
+//! Durable files, locks, HTTP, child processes and each platform's quirks, with the small types
+//! every layer shares.
 
 mod digest;
 mod dir;
 mod error;
 mod fault;
 mod flush;
+pub mod host;
+pub mod http;
 mod lock;
 mod path;
+pub mod process;
 pub mod progress;
 mod section;
 pub mod signal;
 pub mod text;
+pub mod threads;
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

@@ -1,0 +1,109 @@
+//! Operating systems and processors, and which of them this machine has.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Os {
+    Linux,
+    Macos,
+    Windows,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arch {
+    Arm64,
+    X86_64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Libc {
+    Glibc,
+    Musl,
+}
+
+/// Written as `linux/x86_64`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Platform {
+    pub os: Os,
+    pub arch: Arch,
+}
+
+impl Platform {
+    pub const HOST: Self = Self {
+        os: cfg_select! { windows => Os::Windows, target_os = "macos" => Os::Macos, _ => Os::Linux },
+        arch: cfg_select! { target_arch = "aarch64" => Arch::Arm64, _ => Arch::X86_64 },
+    };
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        let both = |os| [Arch::Arm64, Arch::X86_64].map(|arch| Self { os, arch });
+        [Os::Linux, Os::Macos, Os::Windows].into_iter().flat_map(both)
+    }
+}
+
+impl Libc {
+    /// What this machine's programs use, which a static binary cannot tell from itself.
+    pub fn of_host() -> Self {
+        let (musl, glibc) = match Platform::HOST.arch {
+            Arch::Arm64 => ("/lib/ld-musl-aarch64.so.1", "/lib/ld-linux-aarch64.so.1"),
+            Arch::X86_64 => ("/lib/ld-musl-x86_64.so.1", "/lib64/ld-linux-x86-64.so.2"),
+        };
+        let exists = |path| Path::new(path).exists();
+        // Alpine may have a stand-in for glibc's loader, and Debian may have musl's.
+        let is_musl = exists(musl) && (exists("/etc/alpine-release") || !exists(glibc));
+        if is_musl { Self::Musl } else { Self::Glibc }
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let os = match self.os {
+            Os::Linux => "linux",
+            Os::Macos => "macos",
+            Os::Windows => "windows",
+        };
+        write!(f, "{os}/{}", if self.arch == Arch::Arm64 { "arm64" } else { "x86_64" })
+    }
+}
+
+/// Takes Node's, Docker's and `uname`'s spellings too.
+impl FromStr for Platform {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected linux, macos or windows, then /x86_64 or /arm64";
+        let text = text.to_lowercase();
+        let (os, arch) = text.split_once('/').ok_or(EXPECTED)?;
+        Ok(Self {
+            os: match os {
+                "linux" => Os::Linux,
+                "macos" | "darwin" => Os::Macos,
+                "windows" | "win32" => Os::Windows,
+                _ => return Err(EXPECTED),
+            },
+            arch: match arch {
+                "arm64" | "aarch64" => Arch::Arm64,
+                "x86_64" | "x64" | "amd64" => Arch::X86_64,
+                _ => return Err(EXPECTED),
+            },
+        })
+    }
+}
+
+impl TryFrom<String> for Platform {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Platform> for String {
+    fn from(platform: Platform) -> Self {
+        platform.to_string()
+    }
+}
