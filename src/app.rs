@@ -27,6 +27,15 @@ enum Command {
     Status {
         #[command(flatten)]
         target: TargetArg,
+        /// For ai-stp: what kind of directory the target is
+        #[arg(long, value_name = "SCOPE", requires = "json", hide = true)]
+        target_scope: Option<String>,
+    },
+    /// Take over a target of pi-setup-system 0.0.x, or one stamped NDDEV-PI-SETUP.json
+    #[command(after_help = cli::example("adopt --target {home}"))]
+    Adopt {
+        #[command(flatten)]
+        target: cli::ChangeArgs,
     },
     /// Resolve a change that was interrupted
     #[command(after_help = cli::example("recover-operation --target {home}"))]
@@ -37,6 +46,8 @@ enum Command {
     /// Print a completion script for a shell
     #[command(after_help = cli::example("completions bash > ~/.local/share/bash-completion/completions/pi-setup-system"))]
     Completions { shell: clap_complete::Shell },
+    #[command(flatten)]
+    Provider(Box<provider::Command>),
 }
 
 fn introduction() -> String {
@@ -72,13 +83,22 @@ fn usage(error: &clap::Error) -> ExitCode {
     Output::new(true).finish(Err(Error::new(Reason::Usage, cause).hinted("see --help")))
 }
 
+fn answer(reply: &provider::Reply, output: &mut Output) -> u8 {
+    output.json(reply);
+    reply.exit_code()
+}
+
 fn run(Arguments { json, command }: Arguments, output: &mut Output) -> Result<u8> {
     match command {
         Command::Person(command) => return cli::run(command, output),
-        Command::Status { target } if json => output.json(&provider::status(&target.path)?),
-        Command::Status { target } => cli::status(&target.path, output)?,
+        Command::Provider(command) => return Ok(answer(&provider::run(*command), output)),
+        Command::Status { target, target_scope } if json => {
+            return Ok(answer(&provider::status(&target.path, target_scope.as_deref()), output));
+        }
+        Command::Adopt { target } => target.adopt(output)?,
+        Command::Status { target, .. } => cli::status(&target.path, output)?,
         Command::RecoverOperation { target } if json => {
-            output.json(&provider::recover(&target.target.path, target.dry_run)?);
+            return Ok(answer(&provider::recover(&target.target.path, target.dry_run), output));
         }
         Command::RecoverOperation { target } => cli::recover(&target, output)?,
         Command::Completions { shell } => {

@@ -62,6 +62,7 @@ impl<'a> From<&'a SlotEntry> for Row<'a> {
 pub fn list(target: &TargetArg, output: &mut Output) -> Result<()> {
     let target = target.open()?;
     target.require_existing()?;
+    target.require_adopted()?;
     let entries = target.slots()?;
     if output.wants_json {
         output.json(&Listing { backups: entries.iter().map(Row::from).collect() });
@@ -197,4 +198,73 @@ pub fn prune(args: &ChangeArgs, keep: usize, output: &mut Output) -> Result<()> 
     }
     output.line(PLAIN, format!("Kept: the newest {kept}, and {held} held"));
     Ok(())
+}
+
+#[derive(Serialize)]
+struct AdoptReply {
+    adopted: bool,
+    dry_run: bool,
+    #[serde(flatten)]
+    details: Option<crate::target::Adopted>,
+}
+
+impl ChangeArgs {
+    pub fn adopt(&self, output: &mut Output) -> Result<()> {
+        use super::output::YELLOW;
+        use crate::target::Condition;
+        let mut target = self.open()?;
+        let details = target.adopt(self.dry_run)?;
+        if output.wants_json {
+            output.json(&AdoptReply {
+                adopted: details.is_some() && !self.dry_run,
+                dry_run: self.dry_run,
+                details,
+            });
+            return Ok(());
+        }
+        let path = target.path().display();
+        let Some(adopted) = details else {
+            output.line(BOLD, format!("Nothing to do: no older tool manages {path}"));
+            return Ok(());
+        };
+        let setup = adopted.setup_id.as_deref().unwrap_or("no setup");
+        output.line(
+            BOLD,
+            format!(
+                "{} {path}, with {setup}",
+                if self.dry_run { "Would take over" } else { "Took over" }
+            ),
+        );
+        let is_brief = adopted.files.len() > 40;
+        for (file, condition) in &adopted.files {
+            match condition {
+                Condition::Intact | Condition::Unknown if is_brief => {}
+                Condition::Intact => output.line(PLAIN, format!("  intact   {file}")),
+                Condition::Unknown => output.line(PLAIN, format!("  as found {file}")),
+                Condition::Changed => output.line(YELLOW, format!("  changed  {file}")),
+                Condition::Missing => output.line(RED, format!("  missing  {file}")),
+            }
+        }
+        output.line(
+            PLAIN,
+            format!(
+                "{} on record, and {} imported.",
+                count(adopted.files.len(), "file"),
+                count(adopted.imported_slots.len(), "slot")
+            ),
+        );
+        adopted
+            .warnings
+            .iter()
+            .for_each(|warning| output.line(YELLOW, format!("Warning: {warning}.")));
+        if let Some(slot) = adopted.backup_ref {
+            output.line(
+                PLAIN,
+                format!(
+                    "The target as it was found is in {slot}, which is held. Nothing was deleted."
+                ),
+            );
+        }
+        Ok(())
+    }
 }

@@ -4,33 +4,28 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::refusal::Result;
+use super::vocabulary::{Phase, ReplyState};
 use crate::store::SlotId;
-use crate::sys::{Digest, LockMode, Result};
-use crate::target::{Change, PATIENCE, Recovered, Target};
-
-#[derive(Debug, Clone, Copy, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    Prepared,
-    Committed,
-}
+use crate::sys::{Digest, LockMode};
+use crate::target::Recovered;
 
 #[derive(Serialize)]
-pub struct Reply {
-    state: &'static str,
+pub struct Recovery {
+    state: ReplyState,
     recovered: bool,
     detail: &'static str,
     phase: Option<Phase>,
     restored_from: Option<SlotId>,
     backup_ref: Option<SlotId>,
-    changes: Vec<Change>,
+    changed_files: usize,
     target_digest: Digest,
     target_identity_digest: Digest,
 }
 
-pub fn recover(path: &Path, dry_run: bool) -> Result<Reply> {
+pub fn recover(path: &Path, dry_run: bool) -> Result<Recovery> {
     let mut target =
-        Target::open(path, if dry_run { LockMode::Shared } else { LockMode::Exclusive }, PATIENCE)?;
+        super::open(path, if dry_run { LockMode::Shared } else { LockMode::Exclusive }, None)?;
     let (detail, phase, outcome) = match target.recover(dry_run)? {
         Recovered::Nothing => ("no change was interrupted", None, None),
         Recovered::Discarded => {
@@ -42,14 +37,14 @@ pub fn recover(path: &Path, dry_run: bool) -> Result<Reply> {
         }
     };
     let identity = target.identity(&target.survey()?)?;
-    Ok(Reply {
-        state: if dry_run { "planned" } else { "verified" },
+    Ok(Recovery {
+        state: if dry_run { ReplyState::Planned } else { ReplyState::Verified },
         recovered: phase.is_some() && !dry_run,
         detail,
         phase,
         restored_from: outcome.as_ref().and_then(|outcome| outcome.plan.source),
         backup_ref: outcome.as_ref().and_then(|outcome| outcome.slot.as_ref()).map(|slot| slot.id),
-        changes: outcome.map(|outcome| outcome.plan.changes).unwrap_or_default(),
+        changed_files: outcome.map_or(0, |outcome| outcome.plan.changes.len()),
         target_digest: identity,
         target_identity_digest: identity,
     })

@@ -4,16 +4,23 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::recover::Phase;
-use super::{HARNESS_ID, PROTOCOL_VERSION, PROVIDER_ID, build_digest};
-use crate::store::{SlotId, sealed};
-use crate::sys::{self, Digest, LockMode, Reason, RelPath, Result};
-use crate::target::{
-    Action, Interruption, PATIENCE, Shadow, SlotEntry, State, Survey, Target, shadows,
-};
+use super::backups::{self, Backup, json_length, operation_name};
+use super::refusal::Result;
+use super::vocabulary::{CleanupState, DriftState, Phase, Profile, TargetState};
+use super::{HARNESS_ID, PROTOCOL_VERSION, PROVIDER_ID, build_digest, canonical_target, open};
+use crate::pi::layout::{AGENTS, Surface};
+use crate::pi::region;
+use crate::store::{SlotId, Tree, sealed};
+use crate::sys::{self, Digest, LockMode, Reason, RelPath};
+use crate::target::{Interruption, LastOperation, Scope, Shadow, State, Survey, Target, shadows};
+
+/// The consumer reads at most 1 MiB, newline included.
+const MAX_REPLY_BYTES: usize = (1 << 20) - 1;
+/// Past this, `written_paths` names folders instead of their files.
+const MAX_PATHS_BYTES: usize = 768 << 10;
 
 #[derive(Serialize)]
-pub struct Reply {
+pub struct Status {
     protocol_version: u32,
     provider_id: &'static str,
     harness_id: &'static str,
@@ -21,9 +28,10 @@ pub struct Reply {
     state: TargetState,
     target_digest: Digest,
     target_identity_digest: Digest,
-    cleanup_state: Cleanup,
+    cleanup_state: CleanupState,
     journal: Option<Journal>,
     shadowed_by: Vec<Shadow>,
+    instruction_region: Option<InstructionRegion>,
     provider_state: ProviderState,
     #[serde(flatten)]
     provenance: Option<Provenance>,
@@ -31,35 +39,18 @@ pub struct Reply {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum TargetState {
-    Missing,
-    Unmanaged,
-    Managed,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Cleanup {
-    None,
-    Required,
-    Pending,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Drift {
-    Clean,
-    #[serde(rename = "local_drift")]
-    Local,
-    Unknown,
-}
-
-#[derive(Serialize)]
 struct Journal {
     phase: Phase,
-    operation: Action,
+    operation: String,
     operation_id: String,
+}
+
+#[derive(Serialize)]
+struct InstructionRegion {
+    path: &'static str,
+    present: bool,
+    section_present: bool,
+    section_sha256: Option<Digest>,
 }
 
 #[derive(Serialize)]
@@ -77,24 +68,31 @@ enum ProviderState {
     Readable {
         present: bool,
         readable: bool,
-        setup_stable_id: Option<String>,
-        setup_version: Option<String>,
-        operation_id: String,
-        backup_ref: SlotId,
+        #[serde(flatten)]
+        summary: Summary,
         recorded_identity: Digest,
-        drift_state: Drift,
     },
+}
+
+/// What the reply says twice of a clean target: in `provider_state`, and at the top.
+#[derive(Clone, Serialize)]
+struct Summary {
+    setup_stable_id: Option<String>,
+    setup_version: Option<String>,
+    operation_id: String,
+    backup_ref: SlotId,
+    drift_state: DriftState,
 }
 
 /// Stated only of a clean target.
 #[derive(Serialize)]
 struct Provenance {
+    #[serde(flatten)]
+    summary: Summary,
     state_schema: u64,
     provider_version: String,
     provider_build_digest: Digest,
     provider_release_digest: Option<Digest>,
-    setup_stable_id: Option<String>,
-    setup_version: Option<String>,
     setup_version_passport_digest: Option<Digest>,
     setup_definition_digest: Option<Digest>,
     component_refs: Vec<String>,
@@ -103,75 +101,50 @@ struct Provenance {
     artifact_digest: Option<Digest>,
     projection_profile_digest: Option<Digest>,
     provider_plan_digest: Option<Digest>,
-    operation_id: String,
     target_precondition_digest: Digest,
-    native_ownership: Vec<RelPath>,
+    native_ownership: Surface,
     written_paths: Vec<RelPath>,
-    backup_ref: SlotId,
     previous_verified_identity: Option<Digest>,
-    drift_state: Drift,
 }
 
-#[derive(Serialize)]
-struct Backup {
-    backup_ref: SlotId,
-    operation: String,
-    setup_id: Option<String>,
-    held: bool,
-    hold_reason: Option<String>,
+/// A person's command has no id of its own, so it goes by its slot.
+fn operation_id(approved: Option<&String>, slot: SlotId) -> String {
+    approved.cloned().unwrap_or_else(|| format!("local-{}", slot.number()))
 }
 
-fn operation_id(slot: SlotId) -> String {
-    format!("local-{}", slot.number())
+fn last_operation_id(last: &LastOperation) -> String {
+    operation_id(last.approval.as_ref().map(|approval| &approval.operation_id), last.slot)
 }
 
-pub fn status(path: &Path) -> Result<Reply> {
-    let target = Target::open(path, LockMode::Shared, PATIENCE)?;
+pub fn status(path: &Path, scope: Option<&str>) -> Result<Status> {
+    let target = open(path, LockMode::Shared, super::plan::scope(scope)?)?;
     let (survey, state) = match target.survey() {
         Err(error) if matches!(error.reason, Reason::Damaged | Reason::NewerFormat) => {
             (None, Err(error))
         }
-        survey => (Some(survey?), target.state()),
+        survey => (Some(survey?), target.require_adopted().and_then(|()| target.state())),
     };
-    let identity =
-        survey.as_ref().map_or(Ok(crate::store::Tree::EMPTY), |survey| target.identity(survey))?;
+    let identity = survey.as_ref().map_or(Ok(Tree::EMPTY), |survey| target.identity(survey))?;
+    let last = state.as_ref().ok().copied().flatten().map(|state| &state.last);
     let (provider_state, provenance) = match (&state, &survey) {
         (Ok(Some(state)), Some(survey)) => readable(&target, state, survey, identity)?,
-        (Err(error), _) => (
-            ProviderState::Unreadable {
-                present: true,
-                readable: false,
-                found_schema: 0,
-                detail: error.message.clone(),
-            },
-            None,
-        ),
+        (Err(error), _) => {
+            let (found_schema, detail) = (target.found_schema(), error.message.clone());
+            (
+                ProviderState::Unreadable { present: true, readable: false, found_schema, detail },
+                None,
+            )
+        }
         _ => (ProviderState::Absent { present: false }, None),
     };
-    let journal =
-        |phase, operation, slot| Journal { phase, operation, operation_id: operation_id(slot) };
-    let (cleanup_state, journal) = match target.interruption() {
-        None => (Cleanup::None, None),
-        Some(Interruption::Prepared(Ok(slot))) => {
-            (Cleanup::Required, Some(journal(Phase::Prepared, slot.action, slot.id)))
-        }
-        Some(Interruption::Committed) => {
-            let last = state.as_ref().ok().copied().flatten().map(|state| &state.last);
-            (Cleanup::Pending, last.map(|last| journal(Phase::Committed, last.action, last.slot)))
-        }
-        Some(_) => (Cleanup::Required, None),
-    };
-    let installed =
-        survey.iter().filter_map(|survey| Some((&survey.found, &survey.installed.as_ref()?.tree)));
-    Ok(Reply {
+    let (cleanup_state, journal) = unfinished(target.interruption(), last);
+    let global = survey.as_ref().filter(|_| target.scope() == Scope::Global);
+    let mut status = Status {
         protocol_version: PROTOCOL_VERSION,
         provider_id: PROVIDER_ID,
         harness_id: HARNESS_ID,
-        canonical_target: sys::canonical(path)
-            .unwrap_or_else(|_| path.to_owned())
-            .to_string_lossy()
-            .into_owned(),
-        state: match state {
+        canonical_target: canonical_target(&target),
+        state: match target.state() {
             Ok(None) if target.is_vacant()? => TargetState::Missing,
             Ok(None) => TargetState::Unmanaged,
             _ => TargetState::Managed,
@@ -180,10 +153,58 @@ pub fn status(path: &Path) -> Result<Reply> {
         target_identity_digest: identity,
         cleanup_state,
         journal,
-        shadowed_by: installed.flat_map(|(found, claimed)| shadows(found, claimed)).collect(),
+        shadowed_by: global
+            .iter()
+            .flat_map(|survey| shadows(&survey.found, &survey.claimed()))
+            .collect(),
+        instruction_region: global.map(|survey| instruction_region(&target, survey)).transpose()?,
         provider_state,
         provenance,
-        backups: target.slots()?.into_iter().map(Backup::from).collect(),
+        backups: Vec::new(),
+    };
+    let pinned: Vec<_> =
+        last.iter().flat_map(|last| [Some(last.slot), last.source]).flatten().collect();
+    status.backups = backups::list(
+        &target,
+        survey.as_ref(),
+        &pinned,
+        MAX_REPLY_BYTES.saturating_sub(json_length(&status)),
+    )?;
+    Ok(status)
+}
+
+fn unfinished(
+    interruption: Option<&Interruption>,
+    last: Option<&LastOperation>,
+) -> (CleanupState, Option<Journal>) {
+    let journal = |phase, action, operation_id| Journal {
+        phase,
+        operation: operation_name(action),
+        operation_id,
+    };
+    match interruption {
+        None => (CleanupState::None, None),
+        Some(Interruption::Prepared(Ok(slot))) => {
+            let id = operation_id(slot.operation_id.as_ref(), slot.id);
+            (CleanupState::Required, Some(journal(Phase::Prepared, slot.action, id)))
+        }
+        Some(Interruption::Committed) => (
+            CleanupState::Pending,
+            last.map(|last| journal(Phase::Committed, last.action, last_operation_id(last))),
+        ),
+        Some(_) => (CleanupState::Required, None),
+    }
+}
+
+fn instruction_region(target: &Target, survey: &Survey) -> sys::Result<InstructionRegion> {
+    let text = target.found_text(survey, &RelPath::top(AGENTS))?;
+    let section_sha256 = text.as_deref().and_then(region::find).map(Digest::of);
+    let present = survey.found.get(AGENTS).is_some();
+    Ok(InstructionRegion {
+        path: AGENTS,
+        present,
+        section_present: section_sha256.is_some(),
+        section_sha256,
     })
 }
 
@@ -192,64 +213,51 @@ fn readable(
     state: &State,
     survey: &Survey,
     identity: Digest,
-) -> Result<(ProviderState, Option<Provenance>)> {
+) -> sys::Result<(ProviderState, Option<Provenance>)> {
+    let State { claims, last, .. } = state;
     let recorded_identity = target.recorded_identity(survey)?;
-    let drift_state = match target.interruption() {
-        Some(Interruption::Prepared(_)) => Drift::Unknown,
-        _ if identity == recorded_identity => Drift::Clean,
-        _ => Drift::Local,
+    let bundle = claims.as_ref().and_then(|claims| claims.setup.bundle.as_ref());
+    let summary = Summary {
+        setup_stable_id: claims.as_ref().map(|claims| claims.setup.id.clone()),
+        setup_version: bundle.map(|bundle| bundle.version.clone()),
+        operation_id: last_operation_id(last),
+        backup_ref: last.slot,
+        drift_state: match target.interruption() {
+            Some(Interruption::Prepared(_)) => DriftState::Unknown,
+            _ if identity == recorded_identity => DriftState::Clean,
+            _ => DriftState::LocalDrift,
+        },
     };
-    let setup_stable_id = state.claims.as_ref().map(|claims| claims.setup.id.clone());
-    let provenance = (drift_state == Drift::Clean).then(|| Provenance {
+    let provenance = (summary.drift_state == DriftState::Clean).then(|| Provenance {
+        summary: summary.clone(),
         state_schema: sealed::FORMAT,
-        provider_version: state.last.version.clone(),
-        provider_build_digest: build_digest(&state.last.version),
-        provider_release_digest: None,
-        setup_stable_id: setup_stable_id.clone(),
-        setup_version: None,
-        setup_version_passport_digest: None,
-        setup_definition_digest: state.claims.as_ref().map(|claims| claims.tree),
-        component_refs: Vec::new(),
-        bundle_format: None,
-        bundle_digest: None,
-        artifact_digest: None,
-        projection_profile_digest: None,
-        provider_plan_digest: None,
-        operation_id: operation_id(state.last.slot),
-        target_precondition_digest: state.last.precondition,
-        native_ownership: survey.surface.roots().cloned().collect(),
-        written_paths: survey
-            .installed
-            .iter()
-            .flat_map(|installed| installed.tree.leaves())
-            .map(|(path, _)| path)
-            .collect(),
-        backup_ref: state.last.slot,
+        provider_version: last.version.clone(),
+        provider_build_digest: build_digest(&last.version),
+        provider_release_digest: last.approval.as_ref().map(|approval| approval.release_digest),
+        setup_version_passport_digest: bundle.map(|bundle| bundle.passport_digest),
+        setup_definition_digest: claims.as_ref().map(|claims| claims.tree),
+        component_refs: bundle.map(|bundle| bundle.component_refs.clone()).unwrap_or_default(),
+        bundle_format: bundle.map(|bundle| bundle.format.clone()),
+        bundle_digest: bundle.map(|bundle| bundle.bundle_digest),
+        artifact_digest: bundle.map(|bundle| bundle.artifact_digest),
+        projection_profile_digest: Profile::of(state.scope).digest,
+        provider_plan_digest: last.approval.as_ref().map(|approval| approval.plan_digest),
+        target_precondition_digest: last.precondition,
+        native_ownership: survey.surface.clone(),
+        written_paths: written_paths(&survey.claimed()),
         previous_verified_identity: None,
-        drift_state,
     });
-    let provider_state = ProviderState::Readable {
-        present: true,
-        readable: true,
-        setup_stable_id,
-        setup_version: None,
-        operation_id: operation_id(state.last.slot),
-        backup_ref: state.last.slot,
-        recorded_identity,
-        drift_state,
-    };
-    Ok((provider_state, provenance))
+    Ok((
+        ProviderState::Readable { present: true, readable: true, summary, recorded_identity },
+        provenance,
+    ))
 }
 
-impl From<SlotEntry> for Backup {
-    fn from(entry: SlotEntry) -> Self {
-        let held = entry.is_held();
-        let (operation, setup_id, hold_reason) = match entry.slot {
-            Ok(slot) => {
-                (slot.action.to_string(), slot.claims.map(|claims| claims.setup.id), slot.hold)
-            }
-            Err(error) => ("unknown".to_owned(), None, Some(error.message)),
-        };
-        Self { backup_ref: entry.id, operation, setup_id, held, hold_reason }
+fn written_paths(claimed: &Tree) -> Vec<RelPath> {
+    let mut files: Vec<_> = claimed.leaves().into_iter().map(|(path, _)| path).collect();
+    if json_length(&files) > MAX_PATHS_BYTES {
+        files = claimed.iter().map(|(name, _)| RelPath::top(name)).collect();
     }
+    files.sort();
+    files
 }

@@ -14,6 +14,12 @@ use crate::sys::{Context, Digest, Dir, Error, Reason, RelPath, Result};
 pub struct Contents {
     memory: HashMap<Digest, Arc<Cow<'static, [u8]>>>,
     folders: Vec<(Arc<Dir>, Tree)>,
+    sources: Vec<Arc<dyn BlobSource>>,
+}
+
+/// Any other keeper of files' bytes, such as an unpacked archive.
+pub trait BlobSource: Send + Sync {
+    fn open(&self, blob: Blob) -> Option<Box<dyn Read + '_>>;
 }
 
 /// A readable file, and its name for messages.
@@ -26,8 +32,13 @@ impl Contents {
     pub fn add_bytes(&mut self, bytes: impl Into<Cow<'static, [u8]>>) -> Blob {
         let bytes = bytes.into();
         let blob = Blob::of(&bytes);
-        self.memory.insert(blob.digest, Arc::new(bytes));
+        self.add_verified(blob, bytes);
         blob
+    }
+
+    /// Adds bytes that are known to be `blob`.
+    pub fn add_verified(&mut self, blob: Blob, bytes: impl Into<Cow<'static, [u8]>>) {
+        self.memory.insert(blob.digest, Arc::new(bytes.into()));
     }
 
     /// `tree` is what a scan of `root` found.
@@ -35,9 +46,18 @@ impl Contents {
         self.folders.push((root, tree));
     }
 
+    pub fn add_source(&mut self, source: Arc<dyn BlobSource>) {
+        self.sources.push(source);
+    }
+
     pub fn extend(&mut self, other: &Self) {
+        self.sources.extend_from_slice(&other.sources);
         self.memory.extend(other.memory.iter().map(|(digest, bytes)| (*digest, Arc::clone(bytes))));
-        self.folders.extend_from_slice(&other.folders);
+        for folder in &other.folders {
+            if !self.folders.iter().any(|(root, _)| Arc::ptr_eq(root, &folder.0)) {
+                self.folders.push(folder.clone());
+            }
+        }
     }
 
     /// Opens the file that had the bytes `blob` at `path`. It may have changed since.
@@ -49,6 +69,9 @@ impl Contents {
     ) -> Result<Option<Opened<'a>>> {
         if let Some(bytes) = self.memory.get(&blob.digest) {
             return Ok(Some(Opened { reader: Box::new(&***bytes), path: path.to_string().into() }));
+        }
+        if let Some(reader) = self.sources.iter().find_map(|source| source.open(blob)) {
+            return Ok(Some(Opened { reader, path: path.to_string().into() }));
         }
         let has_it = |tree: &Tree| tree.at(path).and_then(Node::blob) == Some(blob);
         let Some((root, _)) = self.folders.iter().find(|(_, tree)| has_it(tree)) else {

@@ -12,7 +12,7 @@ mod tree;
 mod tree_format;
 
 pub use capture::{Capture, NewPack};
-pub use contents::{Contents, Cursor};
+pub use contents::{BlobSource, Contents, Cursor};
 pub use objects::Store;
 pub use scan::{MAX_DEPTH, Scanner};
 pub use slots::{SlotId, Slots};

@@ -144,6 +144,40 @@ impl Store {
         Err(damaged(&path.unwrap_or(&RelPath::ROOT).to_string()))
     }
 
+    /// Reads back everything under `roots`, each object once. Gives the objects that are damaged
+    /// or missing, and the trees above them.
+    pub fn damaged_under(&self, roots: &[Digest]) -> HashSet<Digest> {
+        let (mut damaged, mut files) = (HashSet::default(), HashSet::default());
+        let mut children = HashMap::<Digest, Vec<Digest>>::default();
+        let mut level: HashSet<_> = roots.iter().copied().collect();
+        while !level.is_empty() {
+            let listings: Vec<_> =
+                level.par_drain().map(|tree| (tree, self.listing(tree, &RelPath::ROOT))).collect();
+            for (tree, listing) in listings {
+                damaged.extend(listing.is_err().then_some(tree));
+                let inside = listing.into_iter().flatten().filter_map(|(_, entry)| match entry {
+                    Stored::Leaf(node) => {
+                        node.blob().map(|blob| blob.digest).inspect(|&file| _ = files.insert(file))
+                    }
+                    Stored::Dir { digest, .. } => {
+                        Some(digest).inspect(|&dir| _ = level.insert(dir))
+                    }
+                });
+                children.insert(tree, inside.collect());
+            }
+            level.retain(|tree| !children.contains_key(tree));
+        }
+        damaged.par_extend(files.into_par_iter().filter(|&file| !self.is_sound(file)));
+        let mut known = 0;
+        while std::mem::replace(&mut known, damaged.len()) < damaged.len() {
+            let above = children
+                .iter()
+                .filter(|(_, inside)| inside.iter().any(|child| damaged.contains(child)));
+            damaged.extend(above.map(|(tree, _)| *tree).collect::<Vec<_>>());
+        }
+        damaged
+    }
+
     /// Adds the tree `digest` and all that it needs to `needed`, passing over trees in `walked`.
     pub fn reach(
         &self,

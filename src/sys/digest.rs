@@ -5,7 +5,9 @@ use std::io;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 use sha2::{Digest as _, Sha256};
+use unicode_normalization::UnicodeNormalization;
 
 /// Written as `sha256:` and 64 lowercase hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,6 +18,16 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Hashes `domain`, a zero byte, and `value` as canonical JSON: in NFC, then by RFC 8785.
+    pub fn of_canonical(domain: &str, value: &impl Serialize) -> Self {
+        let value = normalised(serde_json::to_value(value).expect("the value has string keys"));
+        let mut hasher = Hasher::default();
+        hasher.update([domain.as_bytes(), b"\0"].concat());
+        serde_json_canonicalizer::to_writer(&value, &mut hasher)
+            .expect("parsed numbers are finite");
+        hasher.finish()
+    }
+
     pub fn hex(&self) -> String {
         hex::encode(self.0)
     }
@@ -23,6 +35,18 @@ impl Digest {
     pub fn from_hex(text: &str) -> Option<Self> {
         let mut bytes = [0; 32];
         hex::decode_to_slice(text, &mut bytes).ok().map(|()| Self(bytes))
+    }
+}
+
+fn normalised(value: Value) -> Value {
+    let nfc = |text: String| if text.is_ascii() { text } else { text.nfc().collect() };
+    match value {
+        Value::String(text) => Value::String(nfc(text)),
+        Value::Array(items) => items.into_iter().map(normalised).collect(),
+        Value::Object(members) => {
+            members.into_iter().map(|(key, value)| (nfc(key), normalised(value))).collect()
+        }
+        other => other,
     }
 }
 
@@ -89,5 +113,19 @@ impl io::Write for Hasher {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn canonical_digest_sorts_keys_and_composes_accents() {
+        let value = serde_json::json!({"b": 1, "a": "e\u{301}"});
+        assert_eq!(
+            Digest::of_canonical("ai-stp:provider-plan:v3", &value).hex(),
+            "7ea9c4956d12a87c0445c5bd113b21188e901965623dd7111d5715c624ead0a2"
+        );
     }
 }

@@ -25,10 +25,24 @@ pub enum Reason {
     Busy,
     /// Another program changed a file between planning and applying.
     Stale,
+    /// An approved plan no longer fits the target.
+    Outdated,
     Damaged,
     NewerFormat,
     Interrupted,
     RecoveryRequired,
+    AdoptionRequired,
+    Network,
+    DigestMismatch,
+    InvalidArchive,
+    /// Node is missing or too old, or Pi does not answer.
+    CannotStart,
+    /// A setup's lock is missing, or no longer matches it.
+    StaleLock,
+    /// There is no pin for that version or platform.
+    Unsupported,
+    /// npm or git failed.
+    ToolFailed,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -80,9 +94,15 @@ impl Error {
     }
 
     pub fn exit_code(&self) -> u8 {
-        match self.reason {
-            Reason::Usage => 2,
-            Reason::RecoveryRequired => 4,
+        self.reason.exit_code()
+    }
+}
+
+impl Reason {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Usage => 2,
+            Self::RecoveryRequired => 4,
             _ => 3,
         }
     }

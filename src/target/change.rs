@@ -30,6 +30,9 @@ impl Target {
     /// The plan that [`Target::change`] would apply, refused wherever that would refuse it.
     pub fn rehearse(&self, request: &Request) -> Result<Plan> {
         let plan = self.plan(request.intent)?;
+        if let Some(review) = request.review {
+            review(self, &plan)?;
+        }
         self.check(&plan).map(|()| plan)
     }
 
@@ -74,7 +77,7 @@ impl Target {
 
     fn attempt(&mut self, request: &Request, created: &mut Vec<PathBuf>) -> Result<Outcome> {
         let plan = self.rehearse(request)?;
-        if plan.is_idle() && self.state.is_ok() {
+        if plan.is_idle() && self.state.is_ok() && request.approval.is_none() {
             return Ok(Outcome::unapplied(plan));
         }
         if self.records.is_none() {
@@ -85,11 +88,11 @@ impl Target {
                 return self.attempt(request, created);
             }
         }
-        self.apply(plan, request.reason.clone())
+        self.apply(plan, request)
     }
 
     /// Creates the target and our records in it, and takes the lock.
-    fn move_in(&mut self, created: &mut Vec<PathBuf>) -> Result<()> {
+    pub(super) fn move_in(&mut self, created: &mut Vec<PathBuf>) -> Result<()> {
         while self.records.is_none() {
             let root = self.root.insert(Arc::new(Dir::create_all(&self.path, created)?));
             root.ensure_dir(RECORDS, 0o700)?;

@@ -138,20 +138,30 @@ impl Target {
         Ok(Pruned { deleted, kept: kept.len(), held: held.len(), freed_bytes })
     }
 
+    /// Reads back all that `slots` hold, and says of each whether it could be restored.
+    pub fn verify_slots(&self, slots: &[&Slot]) -> Vec<bool> {
+        let damaged = self
+            .store
+            .damaged_under(&slots.iter().flat_map(|slot| slot.trees()).collect::<Vec<_>>());
+        let is_sound = |slot: &&Slot| {
+            !slot.imported.as_ref().is_some_and(|imported| imported.is_damaged)
+                && !slot.trees().any(|tree| damaged.contains(&tree))
+        };
+        slots.iter().map(is_sound).collect()
+    }
+
     /// Every object that the state and `slots` refer to.
     fn needed_by<'a>(&self, slots: impl Iterator<Item = &'a SlotEntry>) -> Result<HashSet<Digest>> {
         let (mut walked, mut needed) = (HashSet::default(), HashSet::default());
-        let mut reach = |tree: Option<Digest>, claims: Option<&super::Claims>| {
-            let mut trees =
-                claims.into_iter().flat_map(|claims| [claims.tree, claims.displaced]).chain(tree);
-            trees.try_for_each(|tree| {
-                self.store.reach(tree, &RelPath::ROOT, &mut walked, &mut needed)
-            })
-        };
-        reach(None, self.state()?.and_then(|state| state.claims.as_ref()))
+        let mut reach = |tree| self.store.reach(tree, &RelPath::ROOT, &mut walked, &mut needed);
+        let claims = self.state()?.and_then(|state| state.claims.as_ref());
+        claims
+            .iter()
+            .flat_map(|claims| claims.trees())
+            .try_for_each(&mut reach)
             .map_err(|error| self.hint_at_restore(error))?;
         for SlotEntry { id, slot } in slots {
-            slot.clone().and_then(|slot| reach(Some(slot.tree), slot.claims.as_ref())).map_err(
+            slot.clone().and_then(|slot| slot.trees().try_for_each(&mut reach)).map_err(
                 |error| {
                     let file = self.path.join(RECORDS).join("slots").join(id.file_name());
                     let hint = error.hint.unwrap_or_else(|| {

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Plan, Survey, Target};
+use super::plan::Texts;
+use super::records::STATE;
+use super::{Plan, Survey, Target, legacy};
 use crate::pi::layout::{AGENTS, INSTRUCTION_FILES, RECORDS, SharedFile};
 use crate::pi::region;
 use crate::store::{Blob, Node, Tree};
-use crate::sys::{Digest, Hasher, RelPath, Result};
+use crate::sys::{Digest, Dir, Hasher, RelPath, Result};
 
 /// Something beside the claims: a file, a whole directory, or an entry of a shared JSON file.
 #[derive(Debug, Serialize)]
@@ -33,11 +35,38 @@ impl Target {
         Ok(names.iter().all(|name| **name == *RECORDS.as_bytes()))
     }
 
+    /// The version that records which cannot be used give themselves, or else 0.
+    pub fn found_schema(&self) -> u64 {
+        #[derive(Deserialize)]
+        struct Versioned {
+            #[serde(alias = "state_schema", alias = "schema_version")]
+            format: u64,
+        }
+        let version =
+            |dir: &Dir, name| serde_json::from_slice::<Versioned>(&dir.read(name).ok()??).ok();
+        let old = self
+            .root
+            .iter()
+            .flat_map(|root| [legacy::STATE, legacy::STAMP].map(|name| version(root, name)));
+        let ours = self.records.iter().map(|records| version(&records.dir, STATE));
+        old.chain(ours).flatten().next().map_or(0, |versioned| versioned.format)
+    }
+
     /// Identifies the claims as they are found. Extras, host state and ai-stp's region have no part.
     pub fn identity(&self, survey: &Survey) -> Result<Digest> {
-        let claimed =
-            survey.installed.as_ref().map(|installed| installed.tree.clone()).unwrap_or_default();
+        let claimed = survey.claimed();
         self.identity_of(&survey.found, &claimed, &self.texts(&survey.found))
+    }
+
+    /// The identity that the target will have after `plan`.
+    pub fn identity_after(&self, plan: &Plan) -> Result<Digest> {
+        let claimed =
+            plan.installed.as_ref().map(|installed| installed.tree.clone()).unwrap_or_default();
+        self.identity_of(&plan.desired, &claimed, &self.texts_of(plan))
+    }
+
+    fn texts_of(&self, plan: &Plan) -> Texts<'_> {
+        Texts { contents: plan.contents.clone(), store: &self.store, target: &self.path }
     }
 
     /// The identity that the target has when it is clean.
@@ -45,17 +74,11 @@ impl Target {
         if let Some(accepted) = self.state()?.and_then(|state| state.accepted) {
             return Ok(accepted);
         }
-        let claimed =
-            survey.installed.as_ref().map(|installed| installed.tree.clone()).unwrap_or_default();
+        let claimed = survey.claimed();
         self.identity_of(&claimed, &claimed, &self.texts(&survey.found))
     }
 
-    fn identity_of(
-        &self,
-        found: &Tree,
-        claimed: &Tree,
-        texts: &super::plan::Texts,
-    ) -> Result<Digest> {
+    fn identity_of(&self, found: &Tree, claimed: &Tree, texts: &Texts) -> Result<Digest> {
         let mut seen = as_found(found, claimed);
         let summary = |digest| Some(Node::File { blob: Blob { digest, size: 0 }, mode: 0 });
         for file in SharedFile::ALL {
@@ -86,8 +109,7 @@ impl Target {
 
     /// What the surface holds beside the claims.
     pub fn extras(&self, survey: &Survey) -> Result<Vec<Extra>> {
-        let claimed =
-            survey.installed.as_ref().map(|installed| installed.tree.clone()).unwrap_or_default();
+        let claimed = survey.claimed();
         let mut extras = Vec::new();
         unclaimed(&survey.found, &claimed, &RelPath::ROOT, &mut extras);
         let texts = self.texts(&survey.found);
@@ -115,13 +137,12 @@ impl Target {
         path: &RelPath,
         node: Option<&Node>,
     ) -> Result<Option<Vec<u8>>> {
-        let Some(blob) = node
-            .and_then(Node::blob)
-            .filter(|blob| blob.size <= crate::pi::document::MAX_TEXT_BYTES)
-        else {
-            return Ok(None);
-        };
-        plan.contents.read(path, blob)?.map_or_else(|| self.store.read(path, blob), Ok).map(Some)
+        self.texts_of(plan).text(path, node)
+    }
+
+    /// The bytes of a small file in the target.
+    pub fn found_text(&self, survey: &Survey, path: &RelPath) -> Result<Option<Vec<u8>>> {
+        self.texts(&survey.found).text(path, survey.found.at(path))
     }
 }
 

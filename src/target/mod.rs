@@ -1,9 +1,11 @@
 //! A Pi agent directory: what it holds, what we claim in it, and how that changes.
 
+mod adopt;
 mod change;
 mod history;
 mod inspect;
 mod intent;
+mod legacy;
 mod plan;
 mod preflight;
 mod promote;
@@ -17,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use adopt::{Adopted, Condition};
 pub use change::Outcome;
 pub use history::{Pruned, SlotEntry};
 pub use inspect::{Extra, Shadow, shadows};
@@ -24,7 +27,7 @@ pub use intent::{Intent, Request, SlotChoice};
 pub use plan::{Change, Effect, EntryChange, Obstacle, Plan, Survey};
 pub use records::Interruption;
 pub use recovery::Recovered;
-pub use state::{Action, Claims, Installed, LastOperation, Slot, State};
+pub use state::{Action, Approval, Claims, Installed, LastOperation, Scope, Slot, State};
 
 use crate::store::{StatCache, Store};
 use crate::sys::{Dir, Error, LockMode, Reason, Result, text};
@@ -46,6 +49,10 @@ pub struct Target {
     /// An error here means that `state.json` is damaged or too new.
     state: Result<Option<State>>,
     interruption: Option<Interruption>,
+    /// Whether an older tool still has its records here.
+    is_legacy: bool,
+    /// Overrides the scope on record.
+    scope: Option<Scope>,
 }
 
 impl Target {
@@ -61,6 +68,8 @@ impl Target {
             cache: StatCache::default(),
             state: Ok(None),
             interruption: None,
+            is_legacy: false,
+            scope: None,
         };
         if let Some(root) = &target.root {
             target.records = Records::open(root, mode, patience)?;
@@ -73,6 +82,8 @@ impl Target {
     }
 
     fn reload(&mut self) -> Result<()> {
+        let Some(root) = &self.root else { return Ok(()) };
+        self.is_legacy = legacy::is_marked(root)?;
         let Some(records) = &self.records else { return Ok(()) };
         self.state = match records.state() {
             Err(error) if !matches!(error.reason, Reason::Damaged | Reason::NewerFormat) => {
@@ -80,9 +91,24 @@ impl Target {
             }
             state => state,
         };
-        self.interruption = records.interruption()?;
+        self.is_legacy |=
+            matches!(self.state, Ok(None)) && records.dir.stat(legacy::SLOTS)?.is_some();
+        self.interruption = match records.interruption()? {
+            // The old provider's journal has the same name. `adopt` deals with it.
+            Some(Interruption::Prepared(Err(_))) if self.is_legacy => None,
+            interruption => interruption,
+        };
         self.store = records.packs()?.as_ref().map(Store::open).transpose()?.unwrap_or_default();
         Ok(())
+    }
+
+    #[must_use]
+    pub fn in_scope(self, scope: Option<Scope>) -> Self {
+        Self { scope, ..self }
+    }
+
+    pub fn scope(&self) -> Scope {
+        self.scope.or(self.state().ok().flatten().map(|state| state.scope)).unwrap_or_default()
     }
 
     pub fn path(&self) -> &Path {
@@ -109,8 +135,23 @@ impl Target {
             .hinted("check the path; only `install` creates a target"))
     }
 
-    /// Refuses while a change is unfinished, and on a target that a newer release has written.
+    /// Refuses while a change is unfinished, and on a target of an older tool or a newer release.
     pub fn require_settled(&self) -> Result<()> {
+        self.require_finished().and_then(|()| self.require_adopted())
+    }
+
+    pub fn require_adopted(&self) -> Result<()> {
+        if !self.is_legacy {
+            return Ok(());
+        }
+        let command = text::command_line("adopt", &self.path);
+        Err(Error::new(
+            Reason::AdoptionRequired,
+            format!("an older tool manages this target; to take it over, run: {command}"),
+        ))
+    }
+
+    fn require_finished(&self) -> Result<()> {
         match &self.state {
             Err(error) if error.reason == Reason::NewerFormat => Err(error.clone()),
             _ if self.interruption.is_some() => {

@@ -3,7 +3,7 @@
 use super::change::Outcome;
 use super::records::{Interruption, JOURNAL, Records};
 use super::transaction::clear_pi_lock;
-use super::{Action, Intent, Plan, Target};
+use super::{Action, Intent, Plan, SlotChoice, Target};
 use crate::store::{SlotId, Store};
 use crate::sys::{Error, Reason, Result};
 
@@ -22,7 +22,7 @@ impl Target {
     pub fn recover(&mut self, dry_run: bool) -> Result<Recovered> {
         self.require_existing()?;
         if self.state.as_ref().is_err_and(|error| error.reason == Reason::NewerFormat) {
-            self.require_settled()?;
+            self.state()?;
         }
         let recovered = match self.interruption.clone() {
             None => return Ok(Recovered::Nothing),
@@ -66,7 +66,7 @@ impl Target {
         let has_old_state =
             self.state().is_ok_and(|state| state.is_none_or(|state| state.last.slot < journal.id));
         if !(plan.is_idle() && has_old_state) {
-            return self.apply(plan, None);
+            return self.apply(plan, &Intent::Restore(SlotChoice::Exactly(journal.id)).into());
         }
         // The surface may only look right: what an earlier attempt wrote must be durable too.
         let flush = crate::sys::Flush::expecting(usize::MAX);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::pi::layout::{SharedFile, Surface};
 use crate::setup::Identity;
 use crate::store::{SlotId, Store, Tree};
-use crate::sys::{Digest, Result};
+use crate::sys::{Digest, RelPath, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,6 +20,38 @@ pub enum Action {
     Backup,
     Restore,
     Recover,
+    Adopt,
+    PatchInstructionRegion,
+}
+
+/// What kind of directory a target is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// A Pi agent directory.
+    #[default]
+    Global,
+    /// `~/.agents`, whose `skills/` other tools write too. Only claimed paths ever change there.
+    UserRoot,
+}
+
+impl Scope {
+    pub fn surface(self) -> Surface {
+        match self {
+            Self::Global => Surface::standard(),
+            Self::UserRoot => Surface::of([RelPath::top("skills")]),
+        }
+    }
+}
+
+/// Binds an operation to the plan that the provider protocol's consumer approved.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Approval {
+    pub operation_id: String,
+    pub plan_digest: Digest,
+    pub release_digest: Digest,
+    /// Whether the slot is one of the consumer's preserved setups.
+    pub preserves: bool,
 }
 
 impl std::fmt::Display for Action {
@@ -51,6 +83,10 @@ pub struct Installed {
 }
 
 impl Claims {
+    pub fn trees(&self) -> [Digest; 2] {
+        [self.tree, self.displaced]
+    }
+
     /// `alike` are trees that may spare reading parts of the setup.
     pub(super) fn load(&self, store: &Store, alike: &[&Tree]) -> Result<Installed> {
         Ok(Installed {
@@ -76,6 +112,10 @@ pub struct State {
     /// The identity that counts as clean, where that is not the claims as they were installed.
     pub accepted: Option<Digest>,
     pub last: LastOperation,
+    pub scope: Scope,
+    /// The newest slot of the old provider that has been imported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported_through: Option<SlotId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -89,6 +129,7 @@ pub struct LastOperation {
     pub precondition: Digest,
     /// The release that ran it.
     pub version: String,
+    pub approval: Option<Approval>,
 }
 
 /// The target as it was before one operation. While that operation runs, this is the journal.
@@ -106,4 +147,60 @@ pub struct Slot {
     pub bytes: u64,
     pub claims: Option<Claims>,
     pub accepted: Option<Digest>,
+    /// In a target that other tools share, the setup that the operation set out to install.
+    /// Recovery goes by it, to tell that operation's files from theirs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub incoming: Option<Digest>,
+    /// The protocol's id of the operation, if it came that way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation_id: Option<String>,
+    /// The digest by which the protocol's consumer knows this slot as a preserved setup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
+}
+
+/// What is special about a slot that the old provider took.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Imported {
+    pub from: SlotId,
+    /// Whether it holds only some files. One that it lacks may well have existed.
+    pub is_partial: bool,
+    /// Whether it no longer matched its own digests when it was imported.
+    pub is_damaged: bool,
+}
+
+impl Slot {
+    /// An unheld slot of `tree`, taken now.
+    pub(super) fn new(id: SlotId, action: Action, surface: Surface, tree: &Tree) -> Self {
+        let (mut files, mut bytes) = (0, 0);
+        tree.for_each_tree(&mut |tree| {
+            for blob in tree.iter().filter_map(|(_, node)| node.blob()) {
+                (files, bytes) = (files + 1, bytes + blob.size);
+            }
+        });
+        Self {
+            id,
+            time: Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(),
+            action,
+            reason: None,
+            hold: None,
+            surface,
+            tree: tree.digest(),
+            files,
+            bytes,
+            claims: None,
+            accepted: None,
+            incoming: None,
+            operation_id: None,
+            snapshot: None,
+            imported: None,
+        }
+    }
+
+    /// Every tree that restoring it reads.
+    pub fn trees(&self) -> impl Iterator<Item = Digest> {
+        self.claims.iter().flat_map(Claims::trees).chain([self.tree])
+    }
 }

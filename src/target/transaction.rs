@@ -12,14 +12,13 @@ use super::change::Outcome;
 use super::plan::{Plan, Step};
 use super::promote::{self, HOLDING_PI_LOCK, Promotion};
 use super::records::{JOURNAL, Records, STATE};
-use super::state::{LastOperation, Slot, State};
-use super::{Interruption, Target, stage};
+use super::state::{Action, Installed, LastOperation, Scope, Slot, State};
+use super::{Interruption, Request, Survey, Target, stage};
 use crate::pi::settings_lock;
 use crate::store::{Capture, Node, SlotId, Slots, StatCache, Store, Tree, sealed};
 use crate::sys::{Dir, Error, Flush, Result, signal};
 
 const PACK: &str = "pack";
-const HELD_BECAUSE: &str = "the change removed or overwrote content that no setup supplied";
 
 struct Transaction<'a> {
     id: SlotId,
@@ -39,7 +38,7 @@ struct Failure {
 }
 
 impl Target {
-    pub(super) fn apply(&mut self, mut plan: Plan, reason: Option<String>) -> Result<Outcome> {
+    pub(super) fn apply(&mut self, mut plan: Plan, request: &Request) -> Result<Outcome> {
         let (Some(root), Some(records)) = (&self.root, &self.records) else {
             unreachable!("a change holds the lock in the records");
         };
@@ -50,26 +49,9 @@ impl Target {
             Some(Interruption::Prepared(Ok(journal))) => Some(journal.id),
             _ => None,
         };
-        let state = self.state.as_ref().ok().and_then(Option::as_ref);
-        let taken = [
-            slots.ids()?.pop(),
-            self.store.newest_pack(),
-            state.map(|state| state.last.slot),
-            recovering,
-        ];
-        let id = SlotId::after(taken.into_iter().max().flatten());
-        let slot = Slot::draft(id, &plan, reason, state);
-        let next = State {
-            claims: plan.installed.as_ref().map(super::Installed::record),
-            accepted: plan.accepted,
-            last: LastOperation {
-                action: plan.action,
-                slot: id,
-                source: plan.source,
-                precondition: self.identity(&plan.before)?,
-                version: env!("CARGO_PKG_VERSION").to_owned(),
-            },
-        };
+        let id = SlotId::after(self.newest_number()?.max(recovering));
+        let next = self.state_after(&plan, id, request)?;
+        let accepted = self.state().ok().flatten().and_then(|state| state.accepted);
 
         let name = Records::transaction_name(id);
         let scratch = records.dir.create_dir(&name, 0o700).and_then(|()| records.dir.child(&name));
@@ -83,6 +65,9 @@ impl Target {
             scratch,
             recovering,
         };
+        let incoming = (next.scope == Scope::UserRoot)
+            .then(|| next.claims.as_ref().map_or(Tree::EMPTY, |claims| claims.tree));
+        let slot = |plan: &Plan| Slot { accepted, incoming, ..request.slot(id, plan) };
         let prepared = transaction.prepare(&mut plan, slot, &next, &mut self.store, &self.cache);
         let committed = prepared.map_err(|error| Failure { error, is_undone: true });
         let slot = match committed
@@ -107,34 +92,57 @@ impl Target {
         (self.state, self.interruption) = (Ok(Some(next)), None);
         Ok(Outcome { plan, slot: Some(slot), changed_since })
     }
-}
 
-impl Slot {
-    fn draft(id: SlotId, plan: &Plan, reason: Option<String>, state: Option<&State>) -> Self {
-        Self {
-            id,
-            time: jiff::Timestamp::from_second(jiff::Timestamp::now().as_second())
-                .unwrap_or_default(),
-            action: plan.action,
-            reason,
-            hold: plan.displaces().then(|| HELD_BECAUSE.to_owned()),
-            surface: plan.before.surface.clone(),
-            tree: Tree::EMPTY,
-            files: 0,
-            bytes: 0,
-            claims: plan.before.installed.as_ref().map(super::Installed::record),
-            accepted: state.and_then(|state| state.accepted),
-        }
+    /// The highest number that a slot or a pack has ever had.
+    pub(super) fn newest_number(&self) -> Result<Option<SlotId>> {
+        let recorded = self.state().ok().flatten().map(|state| state.last.slot);
+        let legacy = self.legacy_slots()?.pop();
+        Ok(self.slot_ids()?.pop().max(self.store.newest_pack()).max(recorded).max(legacy))
     }
 
-    fn holding(self, tree: &Tree) -> Self {
-        let (mut files, mut bytes) = (0, 0);
-        tree.for_each_tree(&mut |tree| {
-            let blobs = tree.iter().filter_map(|(_, node)| node.blob());
-            (files, bytes) =
-                blobs.fold((files, bytes), |(files, bytes), blob| (files + 1, bytes + blob.size));
-        });
-        Self { tree: tree.digest(), files, bytes, ..self }
+    fn state_after(&self, plan: &Plan, slot: SlotId, request: &Request) -> Result<State> {
+        // To the protocol's consumer, whatever it has backed up or restored is clean.
+        let accepts_drift =
+            request.approval.is_some() && matches!(plan.action, Action::Backup | Action::Restore);
+        Ok(State {
+            claims: plan.installed.as_ref().map(Installed::record),
+            accepted: if accepts_drift { Some(self.identity_after(plan)?) } else { plan.accepted },
+            last: LastOperation {
+                action: plan.action,
+                slot,
+                source: plan.source,
+                precondition: self.identity(&plan.before)?,
+                version: env!("CARGO_PKG_VERSION").to_owned(),
+                approval: request.approval.clone(),
+            },
+            scope: self.scope(),
+            imported_through: match plan.action {
+                Action::Adopt => self.legacy_slots()?.pop(),
+                _ => self.state().ok().flatten().and_then(|state| state.imported_through),
+            },
+        })
+    }
+}
+
+impl Request<'_> {
+    fn slot(&self, id: SlotId, plan: &Plan) -> Slot {
+        let Survey { surface, found, installed } = &plan.before;
+        let preserves = self.approval.as_ref().is_some_and(|approval| approval.preserves);
+        let hold = match plan.action {
+            _ if preserves => Some("preserved native setup"),
+            Action::Adopt => Some("the target as it was taken over"),
+            _ => plan
+                .displaces()
+                .then_some("the change removed or overwrote content that no setup supplied"),
+        };
+        Slot {
+            reason: self.reason.clone(),
+            hold: hold.map(str::to_owned),
+            claims: installed.as_ref().map(Installed::record),
+            operation_id: self.approval.as_ref().map(|approval| approval.operation_id.clone()),
+            snapshot: preserves.then(|| found.digest()),
+            ..Slot::new(id, plan.action, surface.clone(), found)
+        }
     }
 }
 
@@ -143,14 +151,15 @@ impl Transaction<'_> {
     fn prepare(
         &self,
         plan: &mut Plan,
-        slot: Slot,
+        slot: impl Fn(&Plan) -> Slot,
         next: &State,
         store: &mut Store,
         cache: &StatCache,
     ) -> Result<Slot> {
         let flush = Flush::expecting(stage::volume(&plan.steps).0 + 3);
-        let has_pack = self.capture(plan, store, &flush)?;
-        let slot = slot.holding(&plan.before.found);
+        // A slot that the protocol approved must be exactly what was planned.
+        let has_pack = self.capture(plan, next.last.approval.is_some(), store, &flush)?;
+        let slot = slot(plan);
         stage::stage(&plan.steps, store, self.root, &self.scratch, &flush)?;
         self.scratch.write_new(STATE, &sealed::encode(next), &flush)?;
         self.scratch.write_new(JOURNAL, &sealed::encode(&slot), &flush)?;
@@ -169,12 +178,19 @@ impl Transaction<'_> {
     }
 
     /// Stores the target as found and the setup to come. Says whether that took a new pack.
-    fn capture(&self, plan: &mut Plan, store: &mut Store, flush: &Flush) -> Result<bool> {
+    fn capture(
+        &self,
+        plan: &mut Plan,
+        is_strict: bool,
+        store: &mut Store,
+        flush: &Flush,
+    ) -> Result<bool> {
         let capture = Capture::start(store, &self.scratch, PACK)?;
         // A file that is being written is stored as it is now, unless the plan depends on it.
         let moving = capture.tree(&mut plan.before.found, &plan.contents)?;
-        let mut upset =
-            moving.into_iter().find(|path| plan.steps.iter().any(|step| step.path() == path));
+        let mut upset = moving
+            .into_iter()
+            .find(|path| is_strict || plan.steps.iter().any(|step| step.path() == path));
         let installed =
             plan.installed.iter().flat_map(|installed| [&installed.tree, &installed.displaced]);
         let composed = plan.desired.iter().filter(|(_, node)| node.blob().is_some());

@@ -14,10 +14,11 @@ pub(super) use steps::Step;
 pub(super) use texts::Texts;
 
 use super::state::{Action, Installed};
-use crate::pi::layout::{Coverage, Surface};
+use crate::pi::layout::{AGENTS, Coverage, Surface};
+use crate::pi::region;
 use crate::setup::Identity;
 use crate::store::{Contents, Node, SlotId, Tree};
-use crate::sys::{Digest, Error, RelPath, Result};
+use crate::sys::{Digest, Error, Reason, RelPath, Result};
 
 /// Why a plan cannot be applied.
 #[derive(Debug, Clone)]
@@ -31,6 +32,18 @@ pub struct Survey {
     pub surface: Surface,
     pub found: Tree,
     pub installed: Option<Installed>,
+}
+
+impl Survey {
+    /// The installed setup's content, or nothing.
+    pub fn claimed(&self) -> Tree {
+        self.installed.as_ref().map(|installed| installed.tree.clone()).unwrap_or_default()
+    }
+
+    /// The digest of what the roots `covered` hold.
+    pub fn digest_of(&self, covered: &Surface) -> Digest {
+        graft(&Tree::default(), &self.found, covered, &RelPath::ROOT).digest()
+    }
 }
 
 /// A target as it should be.
@@ -87,7 +100,12 @@ impl Plan {
         self.steps.is_empty()
             && self.obstacles.is_empty()
             && same_claims
-            && self.action != Action::Backup
+            && !matches!(self.action, Action::Backup | Action::Adopt)
+    }
+
+    /// The digest of what the roots `covered` hold afterwards.
+    pub fn digest_after(&self, covered: &Surface) -> Digest {
+        graft(&Tree::default(), &self.desired, covered, &RelPath::ROOT).digest()
     }
 
     /// Whether it removes or overwrites bytes that no setup supplied.
@@ -107,7 +125,7 @@ impl Goal {
         let old = survey.installed.as_ref();
         let mut sides = claims::Sides {
             found: survey.found.clone(),
-            claimed: old.map(|old| old.tree.clone()).unwrap_or_default(),
+            claimed: survey.claimed(),
             originals: old.map(|old| old.displaced.clone()).unwrap_or_default(),
             wanted: wanted.map(|(_, tree)| tree.clone()).unwrap_or_default(),
         };
@@ -116,6 +134,16 @@ impl Goal {
         let written =
             shared::merge_all(&mut sides, old, exact, texts, &mut spared, &mut obstacles)?;
         instructions::carry_region(&mut sides, exact, texts, &mut spared)?;
+        // Roots that only the installed setup named are not the wanted one's to empty.
+        let more = wanted.map(|(setup, _)| setup.extra_paths.clone()).unwrap_or_default();
+        let covered = Surface::standard().union(&more);
+        spared.extend(
+            survey
+                .surface
+                .roots()
+                .filter(|root| covered.coverage(root) == Coverage::Outside)
+                .cloned(),
+        );
         let spared = exact.then(|| Surface::of(spared));
         let (tree, displaced) = claims::reconcile(&sides, spared.as_ref(), texts, &mut obstacles);
         let installed = wanted.map(|(setup, tree)| Installed {
@@ -136,6 +164,42 @@ impl Goal {
     ) -> Self {
         let tree = graft(&survey.found, saved, covered, &RelPath::ROOT);
         Self { tree, installed, obstacles: Vec::new(), is_forceful: true }
+    }
+
+    /// The target without the installed setup, and with the files of `saved`, which are not all
+    /// that there were.
+    pub fn restoring_files(
+        survey: &Survey,
+        saved: &Tree,
+        installed: Option<Installed>,
+        texts: &mut Texts,
+    ) -> Result<Self> {
+        let covered = Surface::of(saved.leaves().into_iter().map(|(path, _)| path));
+        let Self { tree, mut obstacles, .. } = Self::selecting(survey, None, false, texts)?;
+        obstacles.retain(|obstacle| covered.coverage(&obstacle.path) == Coverage::Outside);
+        Ok(Self {
+            tree: graft(&tree, saved, &covered, &RelPath::ROOT),
+            installed,
+            obstacles,
+            is_forceful: true,
+        })
+    }
+
+    /// The target with `region` as ai-stp's region of `AGENTS.md`.
+    pub fn patching(survey: &Survey, region: &[u8], texts: &mut Texts) -> Result<Self> {
+        let (path, found) = (RelPath::top(AGENTS), survey.found.get(AGENTS));
+        let Some(text) = texts.text(&path, found)?.or(found.is_none().then(Vec::new)) else {
+            let message = format!(
+                "{} is a link, a directory or too large to edit",
+                texts.path_of(&path).display()
+            );
+            return Err(
+                Error::new(Reason::Obstructed, message).hinted("put a text file in its place")
+            );
+        };
+        let mut goal = Self::keeping(survey);
+        goal.tree.set(AGENTS, Some(texts.compose(region::splice(&text, region), found)));
+        Ok(goal)
     }
 
     /// The target as it is.
