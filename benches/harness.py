@@ -1,0 +1,143 @@
+"""Times contenders side by side."""
+
+import os
+import shlex
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import chdir
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from rig import tools
+from rig.program import Program, Word
+
+OURS = "ours"
+MB = 1_000_000
+# Captured output must not add to what a contender flushes.
+IN_MEMORY = "/dev/shm"
+
+
+class Unit(Enum):
+    SECONDS = auto()
+    BYTES = auto()
+
+
+@dataclass
+class Result:
+    samples: list[float] = field(default_factory=list)
+    peak_memory: int | None = None
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    # By contender; one is OURS.
+    results: Mapping[str, Result]
+    # The least ratio of the best peer's median to ours.
+    target: float | None = None
+    memory_limit: int | None = None
+    # The peer that the ratio is taken from, if not the best.
+    against: str | None = None
+    unit: Unit = Unit.SECONDS
+
+
+@dataclass
+class Lap:
+    """One contender's turn. Only what it passes to `time` counts."""
+
+    # Lap 0 warms up and is the one weighed for memory; the others are timed.
+    number: int
+    seconds: float = 0
+    peak_memory: int = 0
+
+    def time(self, program: Program, *args: Word) -> str:
+        """Runs a command that must succeed, and returns its standard output."""
+        argv = program.argv(*args)
+        # A child's peak starts at its parent's size, so a small program has to be the parent.
+        weigher = [str(tools.program("time")), "--format=\n%M"] if self.number == 0 else []
+        command = weigher + argv
+        with (
+            TemporaryFile("w+", errors="replace", dir=IN_MEMORY) as stdout,
+            TemporaryFile("w+", errors="replace", dir=IN_MEMORY) as stderr,
+            chdir(program.cwd),
+        ):
+            streams = [
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_DUP2, stdout.fileno(), 1),
+                (os.POSIX_SPAWN_DUP2, stderr.fileno(), 2),
+            ]
+            # Nobody pays for pages that another left dirty.
+            os.sync()
+            started = time.perf_counter()
+            child = os.posix_spawn(command[0], command, program.env, file_actions=streams)
+            _, status = os.waitpid(child, 0)
+            self.seconds += time.perf_counter() - started
+            stdout.seek(0)
+            stderr.seek(0)
+            output, errors = stdout.read(), stderr.read()
+        if status != 0:
+            raise RuntimeError(f"{shlex.join(argv)} failed:\n{output}{errors}")
+        if weigher:
+            self.peak_memory = max(self.peak_memory, int(errors.split()[-1]) * 1024)
+        return output
+
+
+# Prepares a lap, times its commands, and checks what they did.
+type Contender = Callable[[Lap], None]
+
+
+@dataclass(frozen=True)
+class Bench:
+    binary: Path
+    # Empty, and removed after the case.
+    folder: Path
+    scale: int
+    runs: int | None
+
+    @property
+    def ours(self) -> Program:
+        return self.at_home(self.binary)
+
+    def peer(self, tool: str, name: str | None = None) -> Program:
+        """A program of a tool in scripts/tools/."""
+        return self.at_home(tools.program(tool, name))
+
+    def at_home(self, path: Path) -> Program:
+        (self.folder / "home").mkdir(exist_ok=True)
+        return Program.at_home(path, self.folder / "home")
+
+    def race(self, contenders: Mapping[str, Contender], runs: int) -> dict[str, Result]:
+        """Runs the contenders in turn, reversing their order each round."""
+        results = {name: Result() for name in contenders}
+        order = list(contenders)
+        for number in range((self.runs or runs) + 1):
+            for name in order:
+                lap = Lap(number)
+                contenders[name](lap)
+                if number == 0:
+                    results[name].peak_memory = lap.peak_memory
+                else:
+                    results[name].samples.append(lap.seconds)
+            order.reverse()
+        return results
+
+
+type Case = Callable[[Bench], Iterable[Row]]
+
+
+def disk_usage(root: Path) -> int:
+    return sum(path.lstat().st_blocks for path in root.rglob("*")) * 512
+
+
+def require_same[T](who: str, found: Mapping[str, T], wanted: Mapping[str, T]) -> None:
+    """Stops the run if a contender left the wrong tree."""
+    wrong = sorted(path for path in {*found, *wanted} if found.get(path) != wanted.get(path))
+    if wrong:
+        raise RuntimeError(f"{who} got {len(wrong)} paths wrong, such as {wrong[:5]}")
