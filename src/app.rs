@@ -95,7 +95,7 @@ fn run(Arguments { json, command }: Arguments, output: &mut Output) -> Result<u8
         Command::Status { target, target_scope } if json => {
             return Ok(answer(&provider::status(&target.path, target_scope.as_deref()), output));
         }
-        Command::Adopt { target } => target.adopt(output)?,
+        Command::Adopt { target } => cli::adopt(&target, output)?,
         Command::Status { target, .. } => cli::status(&target.path, output)?,
         Command::RecoverOperation { target } if json => {
             return Ok(answer(&provider::recover(&target.target.path, target.dry_run), output));

@@ -1,5 +1,6 @@
 //! The commands for people: parse, call, print.
 
+mod adopt;
 mod args;
 mod changes;
 mod diff;
@@ -8,6 +9,7 @@ mod output;
 mod slots;
 mod status;
 
+pub use adopt::adopt;
 pub use args::{ChangeArgs, Command, TargetArg, example};
 pub use changes::recover;
 pub use output::Output;

@@ -1,0 +1,59 @@
+//! `adopt`.
+
+use serde::Serialize;
+
+use super::ChangeArgs;
+use super::output::{BOLD, Output, PLAIN, RED, YELLOW};
+use crate::sys::Result;
+use crate::sys::text::count;
+use crate::target::{Adopted, Condition};
+
+/// Past this many files, only those that need attention are named.
+const MAX_LISTED: usize = 40;
+
+#[derive(Serialize)]
+struct Reply {
+    adopted: bool,
+    dry_run: bool,
+    #[serde(flatten)]
+    details: Option<Adopted>,
+}
+
+pub fn adopt(args: &ChangeArgs, output: &mut Output) -> Result<()> {
+    let (mut target, dry_run) = (args.open()?, args.dry_run);
+    let details = target.adopt(dry_run)?;
+    if output.wants_json {
+        output.json(&Reply { adopted: details.is_some() && !dry_run, dry_run, details });
+        return Ok(());
+    }
+    let path = target.path().display();
+    let Some(adopted) = details else {
+        output.line(BOLD, format!("Nothing to do: no older tool manages {path}"));
+        return Ok(());
+    };
+    let verb = if dry_run { "Would take over" } else { "Took over" };
+    let setup = adopted.setup_id.as_deref().unwrap_or("no setup");
+    output.line(BOLD, format!("{verb} {path}, with {setup}"));
+    let is_brief = adopted.files.len() > MAX_LISTED;
+    for (file, condition) in &adopted.files {
+        match condition {
+            Condition::Intact | Condition::Unknown if is_brief => {}
+            Condition::Intact => output.line(PLAIN, format!("  intact   {file}")),
+            Condition::Unknown => output.line(PLAIN, format!("  as found {file}")),
+            Condition::Changed => output.line(YELLOW, format!("  changed  {file}")),
+            Condition::Missing => output.line(RED, format!("  missing  {file}")),
+        }
+    }
+    let files = count(adopted.files.len(), "file");
+    let slots = count(adopted.imported_slots.len(), "slot");
+    let imported = if dry_run { "to import" } else { "imported" };
+    output.line(PLAIN, format!("{files} on record, and {slots} {imported}."));
+    for warning in &adopted.warnings {
+        output.line(YELLOW, format!("Warning: {warning}."));
+    }
+    if let Some(slot) = adopted.backup_ref {
+        let kept = format!("The target as it was found is in {slot}, which is held.");
+        output.line(PLAIN, format!("{kept} Nothing was deleted."));
+    }
+    Ok(())
+}
