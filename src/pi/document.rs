@@ -1,10 +1,16 @@
 //! A shared JSON file, read as Pi reads it and edited without disturbing the rest of its text.
 
-use std::collections::BTreeMap;
+pub(super) mod container;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 
-use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstNode, CstObject, CstRootNode};
+use container::Layout;
+use jsonc_parser::common::Ranged;
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{ParseOptions, Scanner};
 
 use super::layout::SharedFile;
 use crate::sys::{Error, Reason, Result};
@@ -25,21 +31,37 @@ pub enum Json {
     Object(BTreeMap<String, Json>),
 }
 
+/// The tokens of a text that has been checked.
+fn tokens(text: &str) -> impl Iterator<Item = (Token<'_>, Range<usize>)> {
+    let mut scanner = Scanner::new(text, &Default::default());
+    std::iter::from_fn(move || {
+        Some((scanner.scan().ok()??, scanner.token_start()..scanner.token_end()))
+    })
+}
+
 impl Json {
-    pub fn of(node: &CstNode) -> Self {
-        if let Some(object) = node.as_object() {
-            let members = object.properties().into_iter();
-            let members = members.filter_map(|p| Some((p.decoded_name()?, Self::of(&p.value()?))));
-            Self::Object(members.collect())
-        } else if let Some(array) = node.as_array() {
-            Self::Array(array.elements().iter().map(Self::of).collect())
-        } else if let Some(text) = node.as_string_lit() {
-            Self::String(text.decoded_value().unwrap_or_else(|_| text.raw_value()))
-        } else if let Some(flag) = node.as_boolean_lit() {
-            Self::Bool(flag.value())
-        } else {
-            node.to_string().parse().map_or(Self::Null, Self::Number)
-        }
+    /// The value of a text that has been checked.
+    pub(super) fn of(text: &str) -> Self {
+        Self::next(&mut tokens(text).map(|(token, _)| token)).unwrap_or(Self::Null)
+    }
+
+    /// `None` at a closing bracket.
+    fn next<'a>(tokens: &mut impl Iterator<Item = Token<'a>>) -> Option<Self> {
+        let is_filler =
+            |token: &Token| matches!(token, Token::Comma | Token::Colon | Token::CommentLine(_));
+        Some(match tokens.find(|token| !is_filler(token))? {
+            Token::OpenBrace => {
+                let member =
+                    || Some((Self::next(tokens)?.as_str()?.to_owned(), Self::next(tokens)?));
+                Self::Object(std::iter::from_fn(member).collect())
+            }
+            Token::OpenBracket => Self::Array(std::iter::from_fn(|| Self::next(tokens)).collect()),
+            Token::String(text) => Self::String(text.into_owned()),
+            Token::Number(text) => text.parse().map_or(Self::Null, Self::Number),
+            Token::Boolean(flag) => Self::Bool(flag),
+            Token::Null => Self::Null,
+            _ => return None,
+        })
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
@@ -59,64 +81,92 @@ impl Json {
 
 pub struct Document {
     pub file: SharedFile,
-    has_bom: bool,
-    root: CstRootNode,
-    object: CstObject,
+    /// What stands before the object, the object, and what follows it.
+    parts: RefCell<[String; 3]>,
 }
 
 impl Document {
     /// Parses the bytes of `file`; `path` names it in errors. A blank file has no entries.
     pub fn parse(file: SharedFile, bytes: &[u8], path: &Path) -> Result<Self> {
         let text = decode(bytes, path)?;
-        let root = parse(text, file == SharedFile::Models, path)
+        let value = check(text, file == SharedFile::Models, path)
             .map_err(|error| error.hinted("correct the file; Pi cannot read it either"))?;
-        let start = text.len() - text.trim_start().len();
-        let object = root
-            .object_value_or_create()
-            .ok_or_else(|| syntax_error(path, &text.as_bytes()[..start], "Expected an object"))?;
-        Ok(Self { file, has_bom: text.len() < bytes.len(), root, object })
+        let bom = if text.len() < bytes.len() { "\u{feff}" } else { "" };
+        let parts = match value {
+            Some(Range { start, end }) if text[start..].starts_with('{') => {
+                [format!("{bom}{}", &text[..start]), text[start..end].into(), text[end..].into()]
+            }
+            Some(Range { start, .. }) => {
+                return Err(syntax_error(path, &text.as_bytes()[..start], "Expected an object"));
+            }
+            None if text.trim().is_empty() => [bom.into(), "{}".into(), "\n".into()],
+            None => [format!("{bom}{}\n", text.trim_end()), "{}".into(), "\n".into()],
+        };
+        Ok(Self { file, parts: parts.into() })
     }
 
     pub fn empty(file: SharedFile) -> Self {
-        Self::parse(file, b"{}\n", Path::new("")).expect("an empty object parses")
+        Self::parse(file, b"", Path::new("")).expect("a blank file parses")
     }
 
-    pub fn object(&self) -> &CstObject {
-        &self.object
+    /// The text from bracket to bracket.
+    pub(super) fn object(&self) -> String {
+        self.parts.borrow()[1].clone()
+    }
+
+    pub(super) fn edit(&self, edit: impl FnOnce(&str, Layout) -> String) {
+        let text = self.parts.borrow().concat();
+        self.parts.borrow_mut()[1] = edit(&self.object(), Layout::of(&text));
     }
 
     pub fn value(&self) -> Json {
-        Json::of(&self.object.clone().into())
+        Json::of(&self.object())
+    }
+
+    pub fn has_members(&self) -> bool {
+        tokens(&self.object()).any(|(token, _)| token == Token::Colon)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.object.properties().is_empty() && self.comments().is_empty()
+        !self.has_members() && self.comments().is_empty()
     }
 
-    pub fn comments(&self) -> Vec<String> {
-        fn collect(nodes: Vec<CstNode>, comments: &mut Vec<String>) {
-            for node in nodes {
-                comments.extend(node.as_comment().map(|comment| comment.raw_value()));
-                collect(node.children(), comments);
+    pub fn comments(&self) -> BTreeSet<String> {
+        let parts = self.parts.borrow();
+        parts.iter().flat_map(|part| comments(part).map(|range| part[range].to_owned())).collect()
+    }
+
+    pub(super) fn remove_comments(&self, doomed: &BTreeSet<String>) {
+        for part in self.parts.borrow_mut().iter_mut() {
+            let (mut kept, mut start) = (String::new(), 0);
+            for comment in comments(part).filter(|range| doomed.contains(&part[range.clone()])) {
+                kept += part[start..comment.start].trim_end();
+                start = comment.end;
             }
+            let rest = &part[start..];
+            *part =
+                if kept.is_empty() && start > 0 { rest.trim_start().into() } else { kept + rest };
         }
-        let mut comments = Vec::new();
-        collect(self.root.children(), &mut comments);
-        comments
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        format!("{}{}", if self.has_bom { "\u{feff}" } else { "" }, self.root).into_bytes()
+        self.parts.borrow().concat().into_bytes()
     }
+}
+
+fn comments(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let start = text.len() - text.trim_start_matches('\u{feff}').len();
+    let found = tokens(&text[start..]).filter(|(token, _)| matches!(token, Token::CommentLine(_)));
+    found.map(move |(_, range)| start + range.start..start + range.end)
 }
 
 /// Checks that `text` is plain JSON, and says where and why if it is not.
 pub fn check_strict(text: &str, path: &Path) -> Result<()> {
-    parse(text, false, path).map(drop)
+    check(text, false, path).map(drop)
 }
 
-/// `is_lenient` allows `//` comments and trailing commas.
-fn parse(text: &str, is_lenient: bool, path: &Path) -> Result<CstRootNode> {
+/// Says where the value is, if there is one. `is_lenient` allows `//` comments and trailing commas.
+fn check(text: &str, is_lenient: bool, path: &Path) -> Result<Option<Range<usize>>> {
     let invalid =
         |offset: usize, cause: &str| syntax_error(path, &text.as_bytes()[..offset], cause);
     check_characters(text, is_lenient).map_err(|(offset, cause)| invalid(offset, cause))?;
@@ -132,8 +182,9 @@ fn parse(text: &str, is_lenient: bool, path: &Path) -> Result<CstRootNode> {
         allow_non_finite_numbers: false,
         allow_extended_string_escapes: false,
     };
-    CstRootNode::parse(text, &options)
-        .map_err(|error| invalid(error.range().start, &error.kind().to_string()))
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options)
+        .map_err(|error| invalid(error.range().start, &error.kind().to_string()))?;
+    Ok(parsed.value.map(|value| value.start()..value.end()))
 }
 
 /// Refuses a file too large to edit, before it is read.

@@ -1,13 +1,13 @@
 //! The entries of a shared JSON file: listing them, and moving them from one document to another.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
-use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp};
-
+use super::document::container::{Container, Layout};
 use super::document::{Document, Json};
 use super::layout::SharedFile;
 use super::packages::{PackageId, Source};
+use super::unpacked::package_of;
 
 /// Settings in which Pi keeps facts about this host. They are nobody's entries.
 pub const HOST_STATE: [&str; 5] = [
@@ -42,17 +42,33 @@ enum Role {
     HostState,
 }
 
-fn role(file: SharedFile, keys: &[String], value: &CstNode) -> Role {
-    let is_object = value.as_object().is_some();
-    match (file, keys) {
-        (SharedFile::Settings, [key]) if HOST_STATE.contains(&key.as_str()) => Role::HostState,
-        (SharedFile::Settings, [key]) if key == "packages" && value.as_array().is_some() => {
-            Role::Packages
+/// A container's place in a shared file.
+#[derive(Clone, Copy)]
+struct Place {
+    file: SharedFile,
+    is_top: bool,
+}
+
+impl Place {
+    fn inner(self) -> Self {
+        Self { is_top: false, ..self }
+    }
+
+    fn role(self, name: &Name, value: &str) -> Role {
+        let Name::Key(key) = name else { return Role::Entry };
+        let is_object = value.starts_with('{');
+        match (self.file, self.is_top.then_some(key.as_str())) {
+            (SharedFile::Settings, Some(key)) if HOST_STATE.contains(&key) => Role::HostState,
+            (SharedFile::Settings, Some("packages")) if value.starts_with('[') => Role::Packages,
+            (SharedFile::Settings, _)
+            | (SharedFile::Mcp, Some("mcpServers"))
+            | (SharedFile::Models, Some("providers"))
+                if is_object =>
+            {
+                Role::Group
+            }
+            _ => Role::Entry,
         }
-        (SharedFile::Settings, _) if is_object => Role::Group,
-        (SharedFile::Mcp, [key]) if key == "mcpServers" && is_object => Role::Group,
-        (SharedFile::Models, [key]) if key == "providers" && is_object => Role::Group,
-        _ => Role::Entry,
     }
 }
 
@@ -61,253 +77,207 @@ pub fn package_source(element: &Json) -> Option<&str> {
     element.get("source").unwrap_or(element).as_str()
 }
 
-fn package_id(element: &CstNode) -> PackageId {
-    match package_source(&Json::of(element)) {
-        Some(source) => Source::parse(source).id,
-        None => PackageId::Local(element.to_string()),
-    }
+/// What identifies an item in an object, or in the list of packages.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Name {
+    Key(String),
+    Package(PackageId),
 }
 
-/// The members that count, in order: of two with one key, the last.
-fn members(object: &CstObject) -> Vec<(String, CstObjectProp, CstNode)> {
-    let mut seen = HashSet::new();
-    let all = object.properties().into_iter().rev();
-    let all =
-        all.filter_map(|member| Some((member.decoded_name()?, member.clone(), member.value()?)));
-    let mut members: Vec<_> = all.filter(|(key, ..)| seen.insert(key.clone())).collect();
-    members.reverse();
-    members
-}
-
-/// The packages that count, in order: of two with one identity, the first.
-fn packages(list: &CstArray) -> Vec<(PackageId, CstNode)> {
-    let mut seen = HashSet::new();
-    let all = list.elements().into_iter().map(|element| (package_id(&element), element));
-    all.filter(|(id, _)| seen.insert(id.clone())).collect()
-}
-
-/// A copy of a value that keeps its numbers' spelling and takes on the layout around it.
-fn copy(node: &CstNode) -> CstInputValue {
-    if let Some(object) = node.as_object() {
-        let copied = members(&object).into_iter().map(|(key, _, value)| (key, copy(&value)));
-        CstInputValue::Object(copied.collect())
-    } else if let Some(array) = node.as_array() {
-        CstInputValue::Array(array.elements().iter().map(copy).collect())
-    } else {
-        match Json::of(node) {
-            Json::String(text) => CstInputValue::String(text),
-            Json::Bool(flag) => CstInputValue::Bool(flag),
-            Json::Null => CstInputValue::Null,
-            _ => CstInputValue::Number(node.to_string()),
+impl Name {
+    fn key(&self) -> &str {
+        match self {
+            Self::Key(key) => key,
+            Self::Package(_) => "",
         }
     }
 }
 
-fn child(keys: &[String], key: &str) -> Vec<String> {
-    keys.iter().cloned().chain([key.to_owned()]).collect()
+/// An object or the list of packages, with its items found by name.
+struct Items<'a> {
+    container: Container<'a>,
+    names: Vec<Name>,
+    /// The item that counts: of two with one key the last, of two with one package the first.
+    indexes: HashMap<Name, usize>,
 }
 
-fn by_key(object: Option<CstObject>) -> HashMap<String, (CstObjectProp, CstNode)> {
-    let members = object.iter().flat_map(members);
-    members.map(|(key, member, value)| (key, (member, value))).collect()
-}
+impl<'a> Items<'a> {
+    fn of(text: &'a str) -> Self {
+        let container = Container::split(text);
+        let (mut names, mut indexes) = (Vec::new(), HashMap::new());
+        for (index, item) in container.items.iter().enumerate() {
+            if text.starts_with('{') {
+                names.push(Name::Key(item.key.to_string()));
+                indexes.insert(names[index].clone(), index);
+                continue;
+            }
+            let element = item.value.as_deref().unwrap_or_default();
+            names.push(Name::Package(match package_source(&Json::of(element)) {
+                Some(source) => package_of(source).unwrap_or_else(|| Source::parse(source).id),
+                None => PackageId::Local(element.to_owned()),
+            }));
+            indexes.entry(names[index].clone()).or_insert(index);
+        }
+        Self { container, names, indexes }
+    }
 
-fn by_package(list: Option<CstArray>) -> HashMap<PackageId, CstNode> {
-    list.iter().flat_map(packages).collect()
-}
+    fn get(&self, name: &Name) -> Option<&str> {
+        self.container.items[*self.indexes.get(name)?].value.as_deref()
+    }
 
-fn replace_element(list: &CstArray, element: CstNode, value: &CstNode) {
-    if Json::of(&element) != Json::of(value) {
-        list.insert(element.element_index().unwrap_or_default(), copy(value));
-        element.remove();
+    /// The items that count, in order.
+    fn iter(&self) -> impl Iterator<Item = (&Name, &str)> {
+        let counted = (0..).zip(&self.names).filter(|(index, name)| self.indexes[*name] == *index);
+        counted.filter_map(|(_, name)| Some((name, self.get(name)?)))
+    }
+
+    /// Sets a value from another document. An item that already has it keeps its spelling.
+    fn put(&mut self, name: &Name, value: &str, layout: Layout) {
+        if self.get(name).is_none_or(|found| Json::of(found) != Json::of(value)) {
+            self.container.put(self.indexes.get(name).copied(), name.key(), value, layout);
+        }
+    }
+
+    /// Sets a value that is already laid out for this document.
+    fn set(&mut self, name: &Name, value: String, layout: Layout) {
+        let index = self.indexes.get(name).copied();
+        let index = index.unwrap_or_else(|| self.container.append(name.key(), layout));
+        self.container.items[index].value = Some(value.into());
+    }
+
+    /// Removes the names that `is_doomed` picks, with any twins that would count in their place.
+    fn remove(&mut self, is_doomed: impl Fn(&Name) -> bool) {
+        let items = self.container.items.iter_mut().zip(&self.names);
+        items.filter(|(_, name)| is_doomed(name)).for_each(|(item, _)| item.value = None);
     }
 }
 
 impl Document {
+    fn top(&self) -> Place {
+        Place { file: self.file, is_top: true }
+    }
+
     /// Every entry with its value, in the file's order.
     pub fn entries(&self) -> Vec<(EntryId, Json)> {
         let mut entries = Vec::new();
-        list(self.file, &[], self.object(), &mut entries);
+        list(self.top(), &[], &self.object(), &mut entries);
         entries
     }
 
     /// Sets every entry of `setup`. An entry that already has its value keeps its spelling.
     pub fn claim(&self, setup: &Self) {
-        claim(self.file, &[], self.object(), setup.object());
+        self.edit(|text, layout| claim(self.top(), text, &setup.object(), layout));
     }
 
     /// Ends the claims of `setup`, except those that `next` renews: each entry goes back to what
-    /// it is in `original`, or goes.
+    /// it is in `original`, or goes. So do the comments that came with `setup`.
     pub fn withdraw(&self, setup: &Self, original: Option<&Self>, next: Option<&Self>) {
-        let object = |document: Option<&Self>| document.map(|d| d.object().clone());
-        withdraw(self.file, &[], self.object(), setup.object(), object(original), object(next));
+        let staying: BTreeSet<_> =
+            original.into_iter().chain(next).flat_map(Self::comments).collect();
+        self.remove_comments(&(&setup.comments() - &staying));
+        let [original, next] = [original, next].map(|document| document.map(Self::object));
+        let others = [original.as_deref(), next.as_deref()];
+        self.edit(|text, layout| {
+            withdraw(self.top(), text, &setup.object(), others, layout).to_string()
+        });
     }
 
     /// Removes every entry that `setup` does not claim.
     pub fn keep_only(&self, setup: Option<&Self>) {
-        keep_only(self.file, &[], self.object(), setup.map(|setup| setup.object().clone()));
+        let setup = setup.map_or("{}".to_owned(), Self::object);
+        self.edit(|text, layout| keep_only(self.top(), text, &setup, layout));
     }
 
     /// Removes the host-state keys, and says whether there were any.
     pub fn remove_host_state(&self) -> bool {
-        let all = self.object().properties().into_iter();
-        let is_host_state = |member: &CstObjectProp| {
-            member.decoded_name().is_some_and(|key| HOST_STATE.contains(&key.as_str()))
-        };
-        let found = all.filter(|member| self.file == SharedFile::Settings && is_host_state(member));
-        found.map(CstObjectProp::remove).count() > 0
+        let before = self.object();
+        self.edit(|text, _| {
+            let mut items = Items::of(text);
+            items.remove(|name| self.top().role(name, "") == Role::HostState);
+            items.container.to_string()
+        });
+        self.object() != before
     }
 }
 
-fn list(
-    file: SharedFile,
-    above: &[String],
-    object: &CstObject,
-    entries: &mut Vec<(EntryId, Json)>,
-) {
-    for (key, _, value) in members(object) {
-        let keys = child(above, &key);
-        match (role(file, &keys, &value), value.as_object(), value.as_array()) {
-            (Role::HostState, ..) => {}
-            (Role::Group, Some(group), _) => list(file, &keys, &group, entries),
-            (Role::Packages, _, Some(list)) => {
-                entries.extend(packages(&list).into_iter().map(|(id, element)| {
-                    (EntryId { keys: keys.clone(), package: Some(id) }, Json::of(&element))
-                }));
+fn list(place: Place, above: &[String], text: &str, entries: &mut Vec<(EntryId, Json)>) {
+    for (name, value) in Items::of(text).iter() {
+        let mut id = EntryId { keys: above.to_vec(), package: None };
+        match name {
+            Name::Key(key) => id.keys.push(key.clone()),
+            Name::Package(package) => id.package = Some(package.clone()),
+        }
+        match place.role(name, value) {
+            Role::HostState => {}
+            Role::Group | Role::Packages => list(place.inner(), &id.keys, value, entries),
+            Role::Entry => entries.push((id, Json::of(value))),
+        }
+    }
+}
+
+fn claim(place: Place, text: &str, setup: &str, layout: Layout) -> String {
+    let mut items = Items::of(text);
+    for (name, wanted) in Items::of(setup).iter() {
+        let role = place.role(name, wanted);
+        match (role, items.get(name).filter(|found| place.role(name, found) == role)) {
+            (Role::Group | Role::Packages, Some(found)) => {
+                items.set(name, claim(place.inner(), found, wanted, layout.deeper()), layout);
             }
-            _ => entries.push((EntryId { keys, package: None }, Json::of(&value))),
+            _ => items.put(name, wanted, layout),
         }
     }
+    items.container.to_string()
 }
 
-fn claim(file: SharedFile, above: &[String], object: &CstObject, setup: &CstObject) {
-    let present = by_key(Some(object.clone()));
-    for (key, _, wanted) in members(setup) {
-        let keys = child(above, &key);
-        let role = role(file, &keys, &wanted);
-        let Some((member, found)) = present.get(&key) else {
-            object.append(&key, copy(&wanted));
-            continue;
-        };
-        let groups = found.as_object().zip(wanted.as_object()).filter(|_| role == Role::Group);
-        let lists = found.as_array().zip(wanted.as_array()).filter(|_| role == Role::Packages);
-        if let Some((group, wanted)) = groups {
-            claim(file, &keys, &group, &wanted);
-        } else if let Some((list, wanted)) = lists {
-            let mut listed = by_package(Some(list.clone()));
-            for (id, package) in packages(&wanted) {
-                match listed.remove(&id) {
-                    Some(element) => replace_element(&list, element, &package),
-                    None => drop(list.append(copy(&package))),
-                }
+/// `others` are the original and the next setup.
+fn withdraw<'a>(
+    place: Place,
+    text: &'a str,
+    setup: &str,
+    others: [Option<&str>; 2],
+    layout: Layout,
+) -> Container<'a> {
+    let (mut items, setup, mut ended) = (Items::of(text), Items::of(setup), HashSet::new());
+    let [originals, renewed] = others.map(|text| Items::of(text.unwrap_or("{}")));
+    for (name, claimed) in setup.iter() {
+        let role = place.role(name, claimed);
+        let is_alike = |value: &&str| place.role(name, value) == role;
+        let (mut original, next) = (originals.get(name), renewed.get(name).filter(is_alike));
+        if role != Role::Entry {
+            let (found, inner_original) = (items.get(name), original.filter(is_alike));
+            // A group that the user deleted is made anew, for any displaced entries to return to.
+            let blank = if role == Role::Packages { "[]" } else { "{}" };
+            let Some(group) = found.or(Some(blank)).filter(is_alike) else { continue };
+            let others = [inner_original, next];
+            let rest = withdraw(place.inner(), group, claimed, others, layout.deeper());
+            if !rest.is_empty() || next.is_some() || inner_original.and(found).is_some() {
+                items.set(name, rest.to_string(), layout);
+                continue;
             }
-        } else if Json::of(found) != Json::of(&wanted) {
-            member.set_value(copy(&wanted));
+            original = original.filter(|_| inner_original.is_none());
+        }
+        match (next, original) {
+            (Some(_), _) => {}
+            (None, Some(original)) => items.put(name, original, layout),
+            (None, None) => drop(ended.insert(name)),
         }
     }
+    items.remove(|name| ended.contains(name));
+    items.container
 }
 
-fn withdraw(
-    file: SharedFile,
-    above: &[String],
-    object: &CstObject,
-    setup: &CstObject,
-    original: Option<CstObject>,
-    next: Option<CstObject>,
-) {
-    let (present, originals, renewed) =
-        (by_key(Some(object.clone())), by_key(original), by_key(next));
-    for (key, _, claimed) in members(setup) {
-        let keys = child(above, &key);
-        let claimed_as = role(file, &keys, &claimed);
-        let original = originals.get(&key).map(|(_, value)| value);
-        let next = renewed.get(&key).map(|(_, value)| value);
-        let next = next.filter(|next| role(file, &keys, next) == claimed_as);
-        let same_role = |value: &&CstNode| role(file, &keys, value) == claimed_as;
-        let found = present.get(&key);
-
-        if claimed_as == Role::Entry {
-            if next.is_none() {
-                put_back(object, &key, found, original);
-            }
-            continue;
-        }
-        // A group that the user deleted is made anew, for any displaced entries to return to.
-        let is_list = claimed_as == Role::Packages;
-        let blank =
-            if is_list { CstInputValue::Array(vec![]) } else { CstInputValue::Object(vec![]) };
-        let member = found.map_or_else(|| object.append(&key, blank), |(member, _)| member.clone());
-        let Some(container) = member.value().filter(|value| same_role(&value)) else { continue };
-        if let (Some(list), Some(claimed)) = (container.as_array(), claimed.as_array()) {
-            let array = |value: Option<&CstNode>| value.and_then(CstNode::as_array);
-            withdraw_packages(&list, &claimed, array(original), array(next));
-        } else if let (Some(group), Some(claimed)) = (container.as_object(), claimed.as_object()) {
-            let object = |value: Option<&CstNode>| value.and_then(CstNode::as_object);
-            withdraw(file, &keys, &group, &claimed, object(original), object(next));
-        }
-        let is_emptied = container.children_exclude_trivia_and_tokens().is_empty();
-        let was_there = original.filter(same_role).is_some();
-        if is_emptied && next.is_none() && !(was_there && found.is_some()) {
-            put_back(object, &key, Some(&(member, container)), original.filter(|_| !was_there));
+fn keep_only(place: Place, text: &str, setup: &str, layout: Layout) -> String {
+    let (mut items, setup) = (Items::of(text), Items::of(setup));
+    items.remove(|name| setup.get(name).is_none() && place.role(name, "") != Role::HostState);
+    for (index, name) in items.names.iter().enumerate() {
+        items.container.items[index].value.take_if(|_| items.indexes[name] != index);
+    }
+    for (name, wanted) in setup.iter() {
+        let role = place.role(name, wanted);
+        let found = items.get(name).filter(|found| place.role(name, found) == role);
+        if let (Role::Group | Role::Packages, Some(found)) = (role, found) {
+            items.set(name, keep_only(place.inner(), found, wanted, layout.deeper()), layout);
         }
     }
-}
-
-fn put_back(
-    object: &CstObject,
-    key: &str,
-    found: Option<&(CstObjectProp, CstNode)>,
-    original: Option<&CstNode>,
-) {
-    match (found, original) {
-        (Some((_, found)), Some(original)) if Json::of(found) == Json::of(original) => {}
-        (Some((member, _)), Some(original)) => member.set_value(copy(original)),
-        (None, Some(original)) => drop(object.append(key, copy(original))),
-        (Some((member, _)), None) => member.clone().remove(),
-        (None, None) => {}
-    }
-}
-
-fn withdraw_packages(
-    list: &CstArray,
-    setup: &CstArray,
-    original: Option<CstArray>,
-    next: Option<CstArray>,
-) {
-    let mut listed = by_package(Some(list.clone()));
-    let (originals, renewed) = (by_package(original), by_package(next));
-    for (id, _) in packages(setup).iter().filter(|(id, _)| !renewed.contains_key(id)) {
-        match (listed.remove(id), originals.get(id)) {
-            (Some(element), Some(original)) => replace_element(list, element, original),
-            (None, Some(original)) => drop(list.append(copy(original))),
-            (Some(element), None) => element.remove(),
-            (None, None) => {}
-        }
-    }
-}
-
-fn keep_only(file: SharedFile, above: &[String], object: &CstObject, setup: Option<CstObject>) {
-    let claimed = by_key(setup);
-    for member in object.properties() {
-        let Some((key, value)) = member.decoded_name().zip(member.value()) else { continue };
-        let keys = child(above, &key);
-        let found_as = role(file, &keys, &value);
-        let Some((_, wanted)) = claimed.get(&key) else {
-            if found_as != Role::HostState {
-                member.remove();
-            }
-            continue;
-        };
-        match (role(file, &keys, wanted), value.as_object(), value.as_array()) {
-            (Role::Group, Some(group), _) => keep_only(file, &keys, &group, wanted.as_object()),
-            (Role::Packages, _, Some(list)) => {
-                let mut wanted = by_package(wanted.as_array());
-                let elements = list.elements().into_iter();
-                elements
-                    .filter(|e| wanted.remove(&package_id(e)).is_none())
-                    .for_each(CstNode::remove);
-            }
-            _ => {}
-        }
-    }
+    items.container.to_string()
 }

@@ -4,3 +4,4 @@
 mod common;
 
 mod first_use;
+mod json_files;

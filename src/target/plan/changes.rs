@@ -112,7 +112,7 @@ fn describe_entries(
         return;
     }
     let comments = [&old, &new, &claim]
-        .map(|document| document.iter().flat_map(Document::comments).collect::<Vec<_>>());
+        .map(|document| document.as_ref().map(Document::comments).unwrap_or_default());
     let [old, new, claim] =
         [old, new, claim].map(|document| document.map(|d| d.entries()).unwrap_or_default());
     let [was, will_be, supplied] = [&old, &new, &claim].map(|entries| {

@@ -7,8 +7,9 @@ use serde::de::IgnoredAny;
 
 use super::Texts;
 use super::claims::Sides;
+use crate::pi::entries::package_source;
 use crate::pi::layout::SharedFile;
-use crate::pi::packages::PackageId;
+use crate::pi::packages::{PackageId, Source};
 use crate::store::{Node, Tree};
 use crate::sys::{RelPath, Result, text};
 
@@ -33,7 +34,10 @@ pub fn listed(sides: &Sides, texts: &Texts) -> Result<Vec<RelPath>> {
         return Ok(Vec::new());
     };
     let (mut spared, mut from_npm) = (Vec::new(), Vec::new());
-    for package in document.entries().into_iter().filter_map(|(id, _)| id.package) {
+    for (_, value) in document.entries().iter().filter(|(id, _)| id.package.is_some()) {
+        // An unpacked package has the identity of its origin, but is not where Pi would put that.
+        let Some(source) = package_source(value) else { continue };
+        let package = Source::parse(source).id;
         let Some(tree) = package.tree() else { continue };
         match package {
             PackageId::Npm(_) => from_npm.push(tree),

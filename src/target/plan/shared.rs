@@ -106,8 +106,7 @@ impl Merge<'_> {
             return Ok(bare);
         };
         document.keep_only(texts.document(self.file, self.wanted)?.as_ref());
-        let has_members = !document.object().properties().is_empty();
-        Ok(has_members.then(|| texts.compose(document.to_bytes(), bare.as_ref())))
+        Ok(document.has_members().then(|| texts.compose(document.to_bytes(), bare.as_ref())))
     }
 
     /// The file with the wanted setup's entries.
@@ -130,10 +129,8 @@ impl Merge<'_> {
 
         let edited = texts.contents.add_bytes(document.to_bytes());
         let is_untouched = is_renewal && self.found.and_then(Node::blob) == Some(edited);
-        let setup_comments = setup.comments();
         let is_only_setup = document.value() == setup.value()
-            && (self.exact
-                || document.comments().iter().all(|comment| setup_comments.contains(comment)));
+            && (self.exact || document.comments().is_subset(&setup.comments()));
         let blob = if is_only_setup && !is_untouched { setup_blob } else { edited };
         // An entry's claim says nothing about the file's executable bit.
         let executable = self.found.and_then(Node::mode).unwrap_or(0) & 0o111;
