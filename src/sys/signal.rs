@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::{Error, Reason, Result};
 
 static RECEIVED: OnceLock<Arc<AtomicBool>> = OnceLock::new();
+static IS_SHIELDED: AtomicBool = AtomicBool::new(false);
 
 /// From now on a termination signal only makes [`check`] fail.
 pub fn defer() {
@@ -19,8 +20,16 @@ pub fn defer() {
     });
 }
 
+/// Runs work that must not stop halfway, such as a rollback. A signal waits for the next [`check`].
+pub fn shielded<T>(work: impl FnOnce() -> T) -> T {
+    let was_shielded = IS_SHIELDED.swap(true, Ordering::Relaxed);
+    let result = work();
+    IS_SHIELDED.store(was_shielded, Ordering::Relaxed);
+    result
+}
+
 pub fn check() -> Result<()> {
-    match RECEIVED.get() {
+    match RECEIVED.get().filter(|_| !IS_SHIELDED.load(Ordering::Relaxed)) {
         Some(received) if received.load(Ordering::Relaxed) => {
             Err(Error::new(Reason::Interrupted, "interrupted by a signal"))
         }

@@ -60,7 +60,9 @@ impl<'a> Promotion<'a> {
                     root,
                     SharedFile::Settings.name().as_bytes(),
                 )?;
-                self.step(index, &mut cursor, flush)
+                self.step(index, &mut cursor, flush)?;
+                // An editor does not take Pi's lock.
+                self.require_captured(index, &scanner, scratch, &name_of(index))
             })?;
         }
         Ok(())
@@ -108,29 +110,47 @@ impl<'a> Promotion<'a> {
         })
     }
 
-    /// Takes back the steps that are done. It stops at a failure, which recovery then mends.
+    /// Takes back the steps that are done. Recovery mends whichever cannot be taken back.
     pub fn undo(&mut self) -> Result<()> {
         let flush = Flush::expecting(self.done.len());
+        let mut result = Ok(());
+        // It goes on after a failure, since a file that was moved aside may hold a late edit.
         while let Some(index) = self.done.pop() {
-            let (step, aside) = (&self.steps[index], name_of(index));
-            let (dir, name) = (self.root.descend(&step.path().parent())?, step.path().name());
-            let undo = || match step {
-                Step::Add { .. } => dir.move_aside(name, self.scratch, &aside),
-                Step::Replace { .. } => self.scratch.swap(&aside, &dir, name),
-                Step::Remove { .. } => self.scratch.rename_new(&aside, &dir, name),
-                Step::RemoveDir { mode, .. } => {
-                    dir.create_dir(name, 0o700).and_then(|()| dir.set_mode(name, *mode, &flush))
-                }
-                Step::SetMode { old, .. } => dir.set_mode(name, *old, &flush),
-            };
-            if is_on_settings(step) {
+            let undo = || self.take_back(index, &flush);
+            result = result.and(if is_on_settings(&self.steps[index]) {
                 with_pi_lock(self.root, self.scratch, undo)
             } else {
                 undo()
-            }?;
-            flush.dir(&dir)?;
+            });
         }
-        flush.finish(self.root)
+        result.and(flush.finish(self.root))
+    }
+
+    fn take_back(&self, index: usize, flush: &Flush) -> Result<()> {
+        let (step, aside) = (&self.steps[index], name_of(index));
+        let (dir, name) = (self.root.descend(&step.path().parent())?, step.path().name());
+        match step {
+            Step::Add { .. } => dir.move_aside(name, self.scratch, &aside),
+            Step::Replace { .. } => self.scratch.swap(&aside, &dir, name),
+            Step::Remove { .. } => self.scratch.rename_new(&aside, &dir, name),
+            Step::RemoveDir { mode, .. } => {
+                dir.create_dir(name, 0o700).and_then(|()| dir.set_mode(name, *mode, flush))
+            }
+            Step::SetMode { old, .. } => dir.set_mode(name, *old, flush),
+        }?;
+        // What we put there may have been edited since. Then it stays, for recovery's slot.
+        let is_unedited = |ours: &Node| {
+            let found = Scanner::new(&StatCache::default()).node(self.scratch, &aside);
+            found.ok().flatten().is_some_and(|found| has_same_files(&found, ours))
+        };
+        if step.incoming().is_none_or(is_unedited) {
+            return flush.dir(&dir);
+        }
+        match step {
+            Step::Replace { .. } => self.scratch.swap(&aside, &dir, name),
+            _ => self.scratch.rename_new(&aside, &dir, name),
+        }?;
+        flush.dir(&dir).and(Err(Error::changed_meanwhile(&dir.path_of(name))))
     }
 }
 

@@ -83,7 +83,7 @@ impl Target {
         };
 
         let durable = slots.0.sync();
-        let changed_since = promote::verify(&plan.steps, root, &self.cache);
+        let changed_since = signal::shielded(|| promote::verify(&plan.steps, root, &self.cache));
         if let Err(error) = durable.and_then(|()| transaction.clear()) {
             return Err(self.needs_recovery(&format!("the change is made, but {error}")));
         }
@@ -247,8 +247,9 @@ impl Transaction<'_> {
             None => Ok(()),
         };
         let undone = state_undone.and_then(|()| self.records.sync()).and_then(|()| {
-            clear_pi_lock(self.root, &self.scratch)?;
-            promotion.undo()
+            signal::shielded(|| {
+                clear_pi_lock(self.root, &self.scratch).and_then(|()| promotion.undo())
+            })
         });
         Err(Failure { error, is_undone: undone.is_ok() })
     }
