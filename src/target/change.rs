@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::plan::Plan;
 use super::records::Records;
-use super::{Request, Slot, Target};
+use super::{Request, Slot, Target, binary_note};
 use crate::pi::layout::RECORDS;
 use crate::store::StatCache;
 use crate::sys::{Dir, LockMode, Reason, RelPath, Result, signal};
@@ -43,7 +43,10 @@ impl Target {
         let mut created = Vec::new();
         let outcome = self.retrying(|target| target.attempt(request, &mut created));
         match (&outcome, &self.records) {
-            (Ok(_), Some(records)) => drop(self.cache.save(&records.dir)),
+            (Ok(outcome), Some(records)) => {
+                drop(binary_note::refresh(&records.dir, outcome.plan.installed.as_ref()));
+                drop(self.cache.save(&records.dir));
+            }
             (Err(error), _) if was_unmanaged && error.reason != Reason::RecoveryRequired => {
                 self.withdraw(&created)
             }

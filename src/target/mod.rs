@@ -1,6 +1,7 @@
 //! A Pi agent directory: what it holds, what we claim in it, and how that changes.
 
 mod adopt;
+mod binary_note;
 mod change;
 mod history;
 mod inspect;
