@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, Subcommand};
 
+use crate::setup::{Catalog, Layers};
 use crate::store::SlotId;
 use crate::sys::{self, LockMode, Result};
 use crate::target::{PATIENCE, Target};
@@ -116,9 +117,24 @@ pub struct ChangeArgs {
 }
 
 #[derive(Args)]
-pub struct SelectArgs {
+pub struct SetupArgs {
     /// An id from `list`, or the path of a setup's folder
     pub setup: String,
+    #[command(flatten)]
+    pub layers: WithArg,
+}
+
+#[derive(Args)]
+pub struct WithArg {
+    /// More setups to lay over it; the later claim wins
+    #[arg(long, value_name = "SETUP,...", value_delimiter = ',', value_parser = layer_name, requires = "setup")]
+    pub with: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct SelectArgs {
+    #[command(flatten)]
+    pub setup: SetupArgs,
     #[command(flatten)]
     pub change: ChangeArgs,
     /// Also remove everything that the setup does not claim, into a held slot
@@ -131,6 +147,8 @@ pub struct DiffArgs {
     /// An id from `list`, or the path of a setup's folder [default: show drift]
     pub setup: Option<String>,
     #[command(flatten)]
+    pub layers: WithArg,
+    #[command(flatten)]
     pub target: TargetArg,
     /// Exit with 1 if there are differences
     #[arg(long)]
@@ -138,6 +156,18 @@ pub struct DiffArgs {
     /// Count what the setup does not claim as a difference too
     #[arg(long)]
     pub exact: bool,
+}
+
+impl SetupArgs {
+    pub(super) fn find(&self) -> Result<Layers> {
+        self.layers.over(&self.setup)
+    }
+}
+
+impl WithArg {
+    pub(super) fn over(&self, setup: &str) -> Result<Layers> {
+        Catalog::from_environment()?.layers(setup, &self.with)
+    }
 }
 
 impl TargetArg {
@@ -177,6 +207,10 @@ fn absolute_path() -> impl TypedValueParser<Value = PathBuf> {
             Err(_) => "it must be an absolute path".to_owned(),
         })
     })
+}
+
+fn layer_name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("a setup's name is missing")
 }
 
 fn note(text: &str) -> Result<String, &'static str> {

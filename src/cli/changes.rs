@@ -7,6 +7,7 @@ use anstyle::Style;
 use serde::Serialize;
 
 use super::ChangeArgs;
+use super::layers::{claim_name, layer_in};
 use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::store::SlotId;
 use crate::sys::text::{command_line, count};
@@ -115,7 +116,7 @@ fn report(outcome: &Outcome, target: &Path, dry_run: bool, output: &mut Output) 
         return output.json(&reply);
     }
     output.line(BOLD, headline(plan, &reply, dry_run));
-    print_changes(&plan.changes, &|effect, displaces| line_form(effect, displaces), output);
+    print_changes(plan, &|effect, displaces| line_form(effect, displaces), output);
     for shadow in &reply.shadowed_by {
         output.line(YELLOW, format!("Warning: {}.", shadow.effect));
     }
@@ -141,8 +142,8 @@ fn report(outcome: &Outcome, target: &Path, dry_run: bool, output: &mut Output) 
 
 fn headline(plan: &Plan, reply: &Reply, dry_run: bool) -> String {
     let target = &reply.target;
-    let old = plan.before.installed.as_ref().map_or("", |installed| &installed.setup.id);
-    let new = reply.setup_id.unwrap_or_default();
+    let [old, new] = [&plan.before.installed, &plan.installed]
+        .map(|installed| installed.as_ref().map(|it| it.setup.to_string()).unwrap_or_default());
     let slot = plan.source.or(reply.backup_ref).map(String::from).unwrap_or_default();
     let is_idle = matches!(reply.state, ChangeState::Unchanged);
     let (done, planned, what) = match plan.action {
@@ -182,13 +183,9 @@ fn line_form(effect: Effect, displaces: bool) -> LineForm {
 }
 
 /// Prints a line for each file or entry. Of many, those that displace nothing are summed up first.
-pub fn print_changes(
-    changes: &[Change],
-    form: &dyn Fn(Effect, bool) -> LineForm,
-    output: &mut Output,
-) {
+pub fn print_changes(plan: &Plan, form: &dyn Fn(Effect, bool) -> LineForm, output: &mut Output) {
     let items = || {
-        changes.iter().flat_map(|change| {
+        plan.changes.iter().flat_map(|change| {
             let is_explained =
                 change.entries.iter().any(|entry| entry.displaces) == change.displaces;
             let whole = (change.entries.is_empty() || !is_explained).then_some((
@@ -221,8 +218,11 @@ pub fn print_changes(
     for ((top, _, effect, displaces), members) in groups {
         let top = String::from_utf8_lossy(top);
         let name = match members[..] {
-            [(path, None)] => path.to_string(),
-            [(path, Some(entry))] => format!("{path}: {entry}"),
+            [(path, entry)] => {
+                let entry = entry.map(String::as_str);
+                let layer = layer_in(plan, path, entry).map(|layer| format!(" [{layer}]"));
+                claim_name(path, entry) + &layer.unwrap_or_default()
+            }
             [(_, Some(_)), ..] => format!("{top}: {} entries", members.len()),
             _ => format!("{top}/: {}", count(members.len(), "file")),
         };

@@ -6,9 +6,9 @@ use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
 use super::args::DiffArgs;
+use super::layers::{Origin, claim_name, origins};
 use super::output::{BOLD, CYAN, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::pi::secrets;
-use crate::setup::Catalog;
 use crate::store::Node;
 use crate::sys::{RelPath, Result};
 use crate::target::{Change, Intent, Plan, Target};
@@ -28,12 +28,13 @@ struct Reply<'a> {
 struct FileReply<'a> {
     #[serde(flatten)]
     change: &'a Change,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    layers: Vec<Origin<'a>>,
     diff: String,
 }
 
 pub fn diff(args: &DiffArgs, output: &mut Output) -> Result<u8> {
-    let setup =
-        args.setup.as_ref().map(|name| Catalog::from_environment()?.find(name)).transpose()?;
+    let setup = args.setup.as_ref().map(|name| args.layers.over(name)).transpose()?;
     let (target, exact) = (args.target.open()?, args.exact);
     let plan = target.plan(match &setup {
         Some(setup) => Intent::Install { setup, exact },
@@ -48,6 +49,7 @@ pub fn diff(args: &DiffArgs, output: &mut Output) -> Result<u8> {
         let file = |change| {
             Ok(FileReply {
                 change,
+                layers: origins(&plan, change),
                 diff: lines(change)?.into_iter().map(|(_, line)| line + "\n").collect(),
             })
         };
@@ -56,6 +58,9 @@ pub fn diff(args: &DiffArgs, output: &mut Output) -> Result<u8> {
     } else {
         problems.iter().for_each(|problem| output.line(YELLOW, format!("Problem: {problem}")));
         for change in &plan.changes {
+            for Origin { layer, entry } in origins(&plan, change) {
+                output.line(CYAN, format!("layer {layer}: {}", claim_name(&change.path, entry)));
+            }
             // A carriage return before the newline is part of the line's ending, not of its text.
             lines(change)?.iter().for_each(|(style, line)| {
                 output.line(*style, line.strip_suffix('\r').unwrap_or(line))

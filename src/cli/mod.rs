@@ -4,6 +4,7 @@ mod adopt;
 mod args;
 mod changes;
 mod diff;
+mod layers;
 mod list;
 mod output;
 mod slots;
@@ -15,7 +16,6 @@ pub use changes::recover;
 pub use output::Output;
 pub use status::status;
 
-use crate::setup::Catalog;
 use crate::sys::Result;
 use crate::target::{Intent, Request, SlotChoice};
 
@@ -24,7 +24,7 @@ pub fn run(command: Command, output: &mut Output) -> Result<u8> {
     match command {
         Command::List => list::list(output),
         Command::Install(args) => {
-            let setup = Catalog::from_environment()?.find(&args.setup)?;
+            let setup = args.setup.find()?;
             changes::run(
                 &args.change,
                 &Intent::Install { setup: &setup, exact: args.exact }.into(),
@@ -32,7 +32,7 @@ pub fn run(command: Command, output: &mut Output) -> Result<u8> {
             )
         }
         Command::Select(args) => {
-            let setup = Catalog::from_environment()?.find(&args.setup)?;
+            let setup = args.setup.find()?;
             changes::run(
                 &args.change,
                 &Intent::Select { setup: &setup, exact: args.exact }.into(),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::TargetArg;
 use super::changes::{LineForm, print_changes};
+use super::layers::print_layers;
 use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::sys::Result;
 use crate::sys::text::{command_line, count};
@@ -20,7 +21,7 @@ pub fn status(path: &Path, output: &mut Output) -> Result<()> {
     target.require_settled()?;
     let survey = match target.state()?.and_then(|state| state.claims.as_ref()) {
         Some(claims) => {
-            output.line(PLAIN, format!("Setup:  {}", claims.setup.id));
+            output.line(PLAIN, format!("Setup:  {}", claims.setup));
             print_drift(&target, output)?
         }
         None => {
@@ -28,6 +29,7 @@ pub fn status(path: &Path, output: &mut Output) -> Result<()> {
             target.survey()?
         }
     };
+    print_layers(&target, &survey, output)?;
     let slots = target.slots()?;
     let held = slots.iter().filter(|entry| entry.is_held()).count();
     let detail = slots.last().map(|newest| format!(" ({held} held), newest {}", newest.id));
@@ -58,7 +60,7 @@ fn print_drift(target: &Target, output: &mut Output) -> Result<Survey> {
             Effect::SetMode => (YELLOW, "modified", " (mode)"),
         }
     };
-    print_changes(&plan.changes, &form, output);
+    print_changes(&plan, &form, output);
     for obstacle in &plan.obstacles {
         output.line(RED, format!("Problem: {}", obstacle.error));
     }

@@ -4,6 +4,7 @@ pub mod document;
 pub mod entries;
 pub mod layout;
 pub mod packages;
+pub mod portable;
 pub mod region;
 pub mod secrets;
 pub mod settings_lock;

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::args::{BundleArgs, Echo};
-use super::portable;
 use super::refusal::{Refusal, Result, usage};
 use super::vocabulary::{self, BUNDLE_FORMAT, Profile, Reason};
 use super::{HARNESS_ID, bundle_path};
+use crate::pi::portable;
 use crate::setup::{BundleOrigin, Identity, Setup};
 use crate::store::{Blob, Contents, Node, Tree};
 use crate::sys::{Context, Digest, RelPath};

@@ -7,7 +7,6 @@ mod bundle;
 mod bundle_path;
 mod info;
 mod plan;
-mod portable;
 mod recover;
 mod refusal;
 mod status;

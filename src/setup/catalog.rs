@@ -51,7 +51,7 @@ impl Catalog {
 
     /// `name` is an id, or a path if it has a separator.
     pub fn find(&self, name: &str) -> Result<Listed> {
-        if name.contains(std::path::is_separator) || matches!(name, "." | "..") {
+        if is_path(name) {
             return Listed::in_folder(Path::new(name));
         }
         if let Some(setup) = self.by_id(name)? {
@@ -67,6 +67,27 @@ impl Catalog {
             "`pi-setup-system list` shows the setups".to_owned()
         };
         Err(Error::new(Reason::NotFound, format!("there is no setup `{name}`")).hinted(hint))
+    }
+
+    /// What `name` means in the `extends` of `child`: a path starts at its folder, and an id that no
+    /// catalog has may be a folder beside it.
+    pub(super) fn parent(&self, child: &Listed, name: &str) -> Result<Listed> {
+        let Some(folder) = &child.folder else { return self.find(name) };
+        if is_path(name) {
+            return Listed::in_folder(&folder.join(name));
+        }
+        // A setup may take a built-in one's place and build on it.
+        if name == child.manifest.id
+            && let Some(built_in) = Listed::built_in(name)?
+        {
+            return Ok(built_in);
+        }
+        let beside = folder.join("..").join(name);
+        match self.by_id(name)? {
+            Some(setup) => Ok(setup),
+            None if beside.join(manifest::FILE).exists() => Listed::in_folder(&beside),
+            None => self.find(name),
+        }
     }
 
     fn by_id(&self, id: &str) -> Result<Option<Listed>> {
@@ -93,24 +114,52 @@ impl Catalog {
             }
             return Ok(Some(setup));
         }
-        let file = BUILT_IN.get_file(format!("{id}/{}", manifest::FILE));
-        let manifest =
-            file.map(|file| Manifest::parse(file.contents(), file.path())).transpose()?;
-        Ok(manifest.map(|manifest| Listed { manifest, folder: None }))
+        Listed::built_in(id)
     }
 }
 
+fn is_path(name: &str) -> bool {
+    name.contains(std::path::is_separator) || matches!(name, "." | "..")
+}
+
 impl Listed {
-    fn in_folder(folder: &Path) -> Result<Self> {
-        let path = folder.join(manifest::FILE);
-        let size = path.metadata().at("read", &path).map_err(|error| match error.reason {
-            Reason::PermissionDenied => error,
-            _ => error.hinted("a setup is a folder with a setup.json"),
-        })?;
-        document::check_size(size.len(), &path)?;
-        let manifest = Manifest::parse(&std::fs::read(&path).at("read", &path)?, &path)?;
-        Ok(Self { manifest, folder: Some(folder.to_owned()) })
+    fn built_in(id: &str) -> Result<Option<Self>> {
+        let file = BUILT_IN.get_file(format!("{id}/{}", manifest::FILE));
+        let manifest =
+            file.map(|file| Manifest::parse(file.contents(), file.path())).transpose()?;
+        Ok(manifest.map(|manifest| Self { manifest, folder: None }))
     }
+
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let path = folder.join(manifest::FILE);
+        let bytes = read_small(&path).map_err(|error| match error.reason {
+            Reason::NotFound | Reason::Io => error.hinted("a setup is a folder with a setup.json"),
+            _ => error,
+        })?;
+        Ok(Self { manifest: Manifest::parse(&bytes, &path)?, folder: Some(folder.to_owned()) })
+    }
+
+    /// Names a file beside `setup.json`, for messages.
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        self.folder.as_deref().unwrap_or(Path::new(&self.manifest.id)).join(name)
+    }
+
+    /// The bytes of a small file beside `setup.json`.
+    pub fn file(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let path = self.path_of(name);
+        if self.folder.is_none() {
+            return Ok(BUILT_IN.get_file(&path).map(|file| file.contents().to_vec()));
+        }
+        match read_small(&path) {
+            Err(error) if error.reason == Reason::NotFound => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+fn read_small(path: &Path) -> Result<Vec<u8>> {
+    document::check_size(path.metadata().at("read", path)?.len(), path)?;
+    std::fs::read(path).at("read", path)
 }
 
 impl Source for Listed {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 use crate::pi::document;
 use crate::pi::layout::Surface;
@@ -24,6 +24,25 @@ pub struct Manifest {
     pub extra_paths: Surface,
     #[serde(default)]
     pub extends: Vec<String>,
+    pub pi: Option<PiChoice>,
+}
+
+/// The Pi that a setup is made for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PiChoice {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<semver::Version>,
+    #[serde(default)]
+    pub source: PiSource,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PiSource {
+    #[default]
+    Npm,
+    Standalone,
 }
 
 #[derive(Deserialize)]
@@ -62,9 +81,6 @@ impl Manifest {
             return Err(invalid(&format!("`{}` is not an id", manifest.id)).hinted(
                 "use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit",
             ));
-        }
-        if !manifest.extends.is_empty() {
-            return Err(invalid(&"this release cannot layer setups with `extends`"));
         }
         Ok(manifest)
     }

@@ -2,12 +2,14 @@
 
 mod catalog;
 mod home;
+mod layers;
 mod manifest;
 
 use serde::{Deserialize, Serialize};
 
 pub use catalog::{Catalog, Listed};
-pub use manifest::Manifest;
+pub use layers::{Layer, Layers};
+pub use manifest::{Manifest, PiChoice, PiSource};
 
 use crate::pi::layout::Surface;
 use crate::store::{Contents, StatCache, Store, Tree};
@@ -21,6 +23,9 @@ pub struct Identity {
     pub extra_paths: Surface,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bundle: Option<BundleOrigin>,
+    /// Lowest first; empty for a setup that stands alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<Layer>,
 }
 
 /// Where a setup that arrived over the provider protocol came from.
@@ -36,7 +41,7 @@ pub struct BundleOrigin {
 
 impl Identity {
     pub fn named(id: impl Into<String>) -> Self {
-        Self { id: id.into(), extra_paths: Surface::default(), bundle: None }
+        Self { id: id.into(), extra_paths: Surface::default(), bundle: None, layers: Vec::new() }
     }
 }
 

@@ -130,6 +130,22 @@ impl Target {
         Ok(extras)
     }
 
+    /// Every claim of the installed setup: its files, and the entries of its shared JSON files.
+    pub fn claims(&self, survey: &Survey) -> Result<Vec<(RelPath, Option<String>)>> {
+        let (texts, mut claims) = (self.texts(&survey.found), Vec::new());
+        for (path, node) in survey.claimed().leaves() {
+            let Some(file) = SharedFile::at(&path) else {
+                claims.push((path, None));
+                continue;
+            };
+            let entries = texts.readable_document(file, Some(node))?.map(|it| it.entries());
+            claims.extend(
+                entries.iter().flatten().map(|(id, _)| (file.path(), Some(id.to_string()))),
+            );
+        }
+        Ok(claims)
+    }
+
     /// The bytes of a small file on either side of `plan`.
     pub fn text(
         &self,
