@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Runs Cargo for one of the six release targets, with Zig as C compiler and linker.
+#
+#   scripts/cross.sh x86_64-pc-windows-gnullvm clippy -- -D warnings
+#   scripts/cross.sh x86_64-unknown-linux-musl build --profile dist
+#
+# Products go to cross/ in Cargo's target folder, or to PI_SETUP_SYSTEM_CROSS_DIR.
+set -euo pipefail
+
+if (($# < 2)); then
+    echo "usage: $0 TARGET build|check|clippy|test [CARGO OPTIONS]" >&2
+    exit 2
+fi
+target=$1 command=$2
+shift 2
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+rust=$(scripts/tool.sh rust-src)
+zig=$(scripts/tool.sh zig)
+
+export PATH=$rust/bin:$zig/bin:$PATH
+export CARGO_TARGET_DIR=${PI_SETUP_SYSTEM_CROSS_DIR:-${CARGO_TARGET_DIR:-$PWD/target}/cross}
+export MACOSX_DEPLOYMENT_TARGET=11.0
+# Building the standard library and trimming paths are unstable options of Cargo.
+export RUSTC_BOOTSTRAP=1
+# No folder of this machine ends up in the binary, so that another machine gets the same bytes.
+export CARGO_PROFILE_DIST_TRIM_PATHS=all
+# Zig supplies the C library and its start-up files.
+export RUSTFLAGS="-C link-self-contained=no"
+[[ $target == *-musl ]] || RUSTFLAGS=
+unset CARGO_ENCODED_RUSTFLAGS CFLAGS
+
+# Without the `backtrace` feature, as a stripped binary has no names to print.
+exec cargo-zigbuild "${command/#build/zigbuild}" --locked --target "$target" -Ztrim-paths \
+    -Zbuild-std=std,panic_unwind -Zbuild-std-features=panic-unwind "$@"
