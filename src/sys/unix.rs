@@ -235,7 +235,11 @@ impl Handle {
 
     #[cfg(not(target_os = "linux"))]
     pub fn barrier(&self, _whole_file_system: bool) -> io::Result<()> {
-        if_supported(fs::fcntl_fullfsync(&self.0)).map(drop)
+        match fs::fcntl_fullfsync(&self.0) {
+            // A file system that does not know the request cannot reach a drive's cache.
+            Err(Errno::NOTTY) => Ok(()),
+            other => if_supported(other).map(drop),
+        }
     }
 }
 
@@ -247,6 +251,8 @@ fn real_name(name: &std::ffi::CStr) -> Option<Box<[u8]>> {
 fn if_supported(result: rustix::io::Result<()>) -> io::Result<bool> {
     match result {
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
+        #[cfg(target_os = "macos")]
+        Err(Errno::OPNOTSUPP) => Ok(false),
         other => Ok(other.map(|()| true)?),
     }
 }

@@ -1,5 +1,8 @@
 //! Windows: paths stand in for descriptors, and files have no modes or owners of ours.
 
+#[path = "windows_api.rs"]
+mod api;
+
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -8,7 +11,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGBREAK, SIGINT, SIGTERM};
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_PRIVILEGE_NOT_HELD, ERROR_SHARING_VIOLATION,
+};
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_ATTRIBUTE_REPARSE_POINT, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
+    FILE_READ_ATTRIBUTES,
+};
 
+pub use self::api::is_deleted;
 use super::dir::{Kind, Open, Stat};
 
 pub const HAS_MODES: bool = false;
@@ -19,10 +30,6 @@ pub const DEFERRED_SIGNALS: &[i32] = &[SIGINT, SIGTERM, SIGBREAK];
 /// Pi's documented home, as this platform's shell spells it.
 pub const PI_HOME: &str = r"$HOME\.pi\agent";
 
-const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
-const FILE_FLAG_OPEN_REPARSE_POINT: u32 = 0x0020_0000;
-const ERROR_ACCESS_DENIED: i32 = 5;
-const ERROR_SHARING_VIOLATION: i32 = 32;
 /// From 1601 to 1970, in the 100 ns ticks of a `FILETIME`.
 const UNIX_EPOCH_TICKS: i128 = 116_444_736_000_000_000;
 
@@ -51,10 +58,6 @@ pub fn umask() -> u16 {
     0o022
 }
 
-pub fn is_deleted(_file: &File) -> io::Result<bool> {
-    Ok(false)
-}
-
 pub fn write_out(file: &File) -> io::Result<()> {
     file.sync_all()
 }
@@ -77,11 +80,13 @@ impl Owner {
     }
 }
 
+/// The path is verbatim (`\\?\`), so it has no limit of 260 characters, and a name such as `nul`
+/// or `notes.` means that entry and no other.
 pub struct Handle(PathBuf);
 
 impl Handle {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Self::directory(path.to_owned(), &fs::metadata(path)?)
+        Self::directory(fs::canonicalize(path)?, &fs::metadata(path)?)
     }
 
     pub fn child(&self, name: &[u8]) -> io::Result<Self> {
@@ -111,8 +116,11 @@ impl Handle {
     }
 
     pub fn stat(&self, name: &[u8]) -> io::Result<Stat> {
-        let path = self.entry(name);
-        let metadata = fs::symlink_metadata(&path)?;
+        let file = OpenOptions::new()
+            .access_mode(FILE_READ_ATTRIBUTES)
+            .custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT)
+            .open(self.entry(name))?;
+        let (metadata, (device, inode)) = (file.metadata()?, api::identity(&file)?);
         let (kind, mode) = match metadata.file_type() {
             kind if kind.is_symlink() => (Kind::Link, 0o777),
             kind if kind.is_dir() => (Kind::Dir, 0o755),
@@ -124,11 +132,10 @@ impl Handle {
             mode,
             size: metadata.len(),
             group: 0,
-            device: 0,
-            // A file's index and change time need an open handle; its path and birth stand in.
-            inode: xxhash_rust::xxh3::xxh3_64(path.as_os_str().as_encoded_bytes()),
+            device,
+            inode,
             modified: nanos(metadata.last_write_time()),
-            changed: nanos(metadata.creation_time()),
+            changed: nanos(api::change_time(&file)?),
         })
     }
 
@@ -142,8 +149,14 @@ impl Handle {
         Ok(())
     }
 
+    /// Windows has links to files and links to directories. The text of the latter gets a last `/`.
     pub fn read_link(&self, name: &[u8]) -> io::Result<Box<[u8]>> {
-        unicode(fs::read_link(self.entry(name))?.into_os_string())
+        let path = self.entry(name);
+        let mut text = fs::read_link(&path)?.into_os_string();
+        if fs::symlink_metadata(&path)?.file_type().is_symlink_dir() {
+            text.push("/");
+        }
+        unicode(text)
     }
 
     pub fn open_file(&self, name: &[u8], how: Open) -> io::Result<File> {
@@ -153,7 +166,17 @@ impl Handle {
             Open::CreateNew => options.write(true).create_new(true),
             Open::Append => options.append(true).create(true),
         };
-        options.read(true).custom_flags(FILE_FLAG_OPEN_REPARSE_POINT).open(self.entry(name))
+        let path = self.entry(name);
+        let file = options.read(true).custom_flags(FILE_FLAG_OPEN_REPARSE_POINT).open(&path)?;
+        let metadata = file.metadata()?;
+        if metadata.is_symlink() {
+            return Err(io::Error::other("it is a link"));
+        }
+        if metadata.file_attributes() & FILE_ATTRIBUTE_REPARSE_POINT == 0 {
+            return Ok(file);
+        }
+        // The bytes of a OneDrive or deduplicated file come from the driver that the flag bypasses.
+        options.custom_flags(0).open(path)
     }
 
     pub fn create_dir(&self, name: &[u8], _mode: u16) -> io::Result<()> {
@@ -161,11 +184,14 @@ impl Handle {
     }
 
     pub fn create_link(&self, name: &[u8], to: &[u8]) -> io::Result<()> {
-        if self.entry(to).is_dir() {
-            std::os::windows::fs::symlink_dir(os_str(to), self.entry(name))
-        } else {
-            std::os::windows::fs::symlink_file(os_str(to), self.entry(name))
-        }
+        let created = match to.strip_suffix(b"/") {
+            Some(to) => std::os::windows::fs::symlink_dir(os_str(to), self.entry(name)),
+            None => std::os::windows::fs::symlink_file(os_str(to), self.entry(name)),
+        };
+        created.map_err(|cause| match code(&cause) {
+            ERROR_PRIVILEGE_NOT_HELD => io::Error::other("links need Windows's Developer Mode"),
+            _ => cause,
+        })
     }
 
     pub fn set_mode(&self, _name: &[u8], _mode: u16) -> io::Result<Option<File>> {
@@ -176,8 +202,8 @@ impl Handle {
         past_scanners(|| fs::rename(self.entry(name), to.entry(new_name)))
     }
 
-    pub fn try_rename_new(&self, _name: &[u8], _to: &Self, _new_name: &[u8]) -> io::Result<bool> {
-        Ok(false)
+    pub fn try_rename_new(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<bool> {
+        past_scanners(|| api::rename_new(&self.entry(name), &to.entry(new_name))).map(|()| true)
     }
 
     pub fn try_swap(&self, _name: &[u8], _other: &Self, _other_name: &[u8]) -> io::Result<bool> {
@@ -213,16 +239,15 @@ fn unicode(name: OsString) -> io::Result<Box<[u8]>> {
     Ok(name.into_string().map_err(invalid)?.into_bytes().into())
 }
 
+fn code(cause: &io::Error) -> u32 {
+    cause.raw_os_error().unwrap_or_default() as u32
+}
+
 /// Antivirus and indexing services hold new files open for a moment.
 fn past_scanners(operation: impl Fn() -> io::Result<()>) -> io::Result<()> {
     for attempt in 0..8 {
         match operation() {
-            Err(cause)
-                if matches!(
-                    cause.raw_os_error(),
-                    Some(ERROR_ACCESS_DENIED | ERROR_SHARING_VIOLATION)
-                ) =>
-            {
+            Err(cause) if matches!(code(&cause), ERROR_ACCESS_DENIED | ERROR_SHARING_VIOLATION) => {
                 std::thread::sleep(Duration::from_millis(10 << attempt));
             }
             other => return other,
