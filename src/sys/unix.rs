@@ -58,6 +58,18 @@ fn mode(bits: u16) -> Mode {
     Mode::from_bits_truncate(bits.into())
 }
 
+/// A store keeps each of its packs open, and a shell on macOS starts with 256 descriptors.
+pub fn allow_more_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    // macOS may refuse more than OPEN_MAX, whatever its hard limit says.
+    let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(most, |maximum| maximum.min(most));
+    if current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}
+
 pub fn is_deleted(file: &File) -> io::Result<bool> {
     Ok(file.metadata()?.nlink() == 0)
 }

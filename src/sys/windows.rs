@@ -58,6 +58,9 @@ pub fn umask() -> u16 {
     0o022
 }
 
+/// Handles have no limit worth raising.
+pub fn allow_more_open_files() {}
+
 pub fn write_out(file: &File) -> io::Result<()> {
     file.sync_all()
 }

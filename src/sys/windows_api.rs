@@ -1,0 +1,57 @@
+//! The Windows calls that the standard library lacks.
+
+#![allow(unsafe_code, reason = "each call has a safe wrapper here")]
+
+use std::fs::File;
+use std::io;
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::AsRawHandle;
+use std::path::Path;
+
+use windows_sys::Win32::Storage::FileSystem::{
+    BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_STANDARD_INFO, FileBasicInfo,
+    FileStandardInfo, GetFileInformationByHandle, GetFileInformationByHandleEx, MoveFileExW,
+};
+
+fn succeeded(result: i32) -> io::Result<()> {
+    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// # Safety
+/// `T` must be the structure that `class` fills.
+unsafe fn information<T: Default>(file: &File, class: i32) -> io::Result<T> {
+    let (mut info, size) = (T::default(), size_of::<T>() as u32);
+    // SAFETY: the handle is open, and `info` has `size` bytes.
+    succeeded(unsafe {
+        GetFileInformationByHandleEx(file.as_raw_handle(), class, (&raw mut info).cast(), size)
+    })?;
+    Ok(info)
+}
+
+/// Like Unix's ctime, it moves even when a program puts the time of the last write back.
+pub fn change_time(file: &File) -> io::Result<u64> {
+    // SAFETY: class and structure match.
+    Ok(unsafe { information::<FILE_BASIC_INFO>(file, FileBasicInfo) }?.ChangeTime as u64)
+}
+
+pub fn is_deleted(file: &File) -> io::Result<bool> {
+    // SAFETY: class and structure match.
+    Ok(unsafe { information::<FILE_STANDARD_INFO>(file, FileStandardInfo) }?.DeletePending)
+}
+
+/// The volume's serial number, and the file's index on it.
+pub fn identity(file: &File) -> io::Result<(u64, u64)> {
+    let mut info = BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and `info` is writable.
+    succeeded(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &raw mut info) })?;
+    let index = u64::from(info.nFileIndexHigh) << 32 | u64::from(info.nFileIndexLow);
+    Ok((info.dwVolumeSerialNumber.into(), index))
+}
+
+/// A rename that fails if `to` exists.
+pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    let wide = |path: &Path| path.as_os_str().encode_wide().chain([0]).collect::<Vec<_>>();
+    let (from, to) = (wide(from), wide(to));
+    // SAFETY: both strings end in a zero and outlive the call.
+    succeeded(unsafe { MoveFileExW(from.as_ptr(), to.as_ptr(), 0) })
+}
