@@ -7,6 +7,7 @@ use super::document::container::{Container, Layout};
 use super::document::{Document, Json};
 use super::layout::SharedFile;
 use super::packages::{PackageId, Source};
+use super::secrets::mask;
 use super::unpacked::package_of;
 
 /// Settings in which Pi keeps facts about this host. They are nobody's entries.
@@ -28,7 +29,12 @@ pub struct EntryId {
 impl fmt::Display for EntryId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.keys.join("."))?;
-        self.package.as_ref().map_or(Ok(()), |package| write!(f, "[{package}]"))
+        match &self.package {
+            None => Ok(()),
+            // A URL that names no repository keeps its credentials in its identity.
+            Some(PackageId::Local(url)) if url.contains("://") => write!(f, "[{}]", mask(url)),
+            Some(package) => write!(f, "[{package}]"),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use regex::Regex;
 const MASK: &str = "********";
 
 /// Words that make a key or flag the name of a secret.
-const SECRET_NAME: &str = r"[\w.-]*(?:key|token|secret|passw(?:or)?d|passphrase|pwd|credentials?|authorization|auth|cookie|signature|[_-]pat|[_-]pass)";
+const SECRET_NAME: &str = r"[\w.-]*(?:key|token|(?:secret|passw(?:or)?d)(?:_\w+)?|passphrase|pwd|credentials?|authorization|auth|cookie|signature|[_-]pat|[_-]pass)(?:[_-]?\d+)?";
 
 /// In each pattern, the first group that took part is the secret.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
