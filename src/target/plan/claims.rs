@@ -1,7 +1,7 @@
 //! Claims on whole files: ends the old ones, makes the new ones, and keeps what they displace.
 
 use super::{Obstacle, Texts};
-use crate::pi::layout::{Coverage, Surface};
+use crate::pi::layout::{Coverage, SharedFile, Surface};
 use crate::store::{Node, Tree};
 use crate::sys::{Error, Reason, RelPath, umask};
 
@@ -127,7 +127,7 @@ impl Reconciler<'_> {
             }
             Some(leaf) => {
                 let bare = self.end_claim(spot);
-                (Some(placed(leaf, spot.found, bare.as_ref())), bare)
+                (Some(placed(leaf, spot, bare.as_ref())), bare)
             }
         }
     }
@@ -195,7 +195,7 @@ impl Reconciler<'_> {
 }
 
 /// `wanted` as it goes on disk: never more widely readable than a file that it replaces.
-fn placed(wanted: &Node, found: Option<&Node>, bare: Option<&Node>) -> Node {
+fn placed(wanted: &Node, Spot { path, found, .. }: Spot, bare: Option<&Node>) -> Node {
     let is_in_place = |found: &&Node| {
         found.has_content_of(wanted) && found.is_executable() == wanted.is_executable()
     };
@@ -203,8 +203,16 @@ fn placed(wanted: &Node, found: Option<&Node>, bare: Option<&Node>) -> Node {
         return found.filter(is_in_place).unwrap_or(wanted).clone();
     };
     let replaced = [found, bare].into_iter().flatten().filter(|node| node.blob().is_some());
-    let readers = |mode: u16| 0o700 | (((mode & 0o044) >> 2) * 0o7);
-    let mode =
-        replaced.filter_map(Node::mode).fold(mode & !umask(), |mode, old| mode & readers(old));
-    Node::File { blob: *blob, mode }
+    let old_modes = replaced.filter_map(Node::mode);
+    // Of a shared file only entries are claimed, so its mode stays the user's.
+    let start = match SharedFile::at(path).and(old_modes.clone().next()) {
+        Some(own) => narrowed(own, *mode),
+        None => mode & !umask(),
+    };
+    Node::File { blob: *blob, mode: old_modes.fold(start, narrowed) }
+}
+
+/// `mode` without any right for those who cannot read a file of mode `other`.
+pub fn narrowed(mode: u16, other: u16) -> u16 {
+    mode & (0o700 | (((other & 0o044) >> 2) * 0o7))
 }

@@ -4,7 +4,7 @@ use super::Texts;
 use super::claims::Sides;
 use crate::pi::layout::AGENTS;
 use crate::pi::region;
-use crate::store::Node;
+use crate::store::{Node, Tree};
 use crate::sys::{RelPath, Result};
 
 /// Rewrites `sides` so that whichever `AGENTS.md` results has the region that is there now.
@@ -17,6 +17,10 @@ pub fn carry_region(
     let path = RelPath::top(AGENTS);
     let (found, claim, wanted) =
         (sides.found.get(AGENTS), sides.claimed.get(AGENTS), sides.wanted.get(AGENTS));
+    let is_ending = claim.is_some() && wanted.is_none();
+    if is_ending && texts.text(&path, found)?.is_some_and(|text| region::find(&text).is_none()) {
+        return drop_region(&mut sides.originals, texts);
+    }
     let is_as_claimed = found.zip(claim).is_some_and(|(found, claim)| found.has_content_of(claim));
     if is_as_claimed || (!exact && claim.or(wanted).is_none()) {
         return Ok(());
@@ -46,6 +50,17 @@ pub fn carry_region(
     }
     if wanted.is_some() {
         sides.wanted.set(AGENTS, with_region(wanted, texts)?);
+    }
+    Ok(())
+}
+
+/// A region that was taken out of our file does not come back with the displaced one.
+fn drop_region(originals: &mut Tree, texts: &mut Texts) -> Result<()> {
+    let original = originals.get(AGENTS);
+    let text = texts.text(&RelPath::top(AGENTS), original)?;
+    if let Some(text) = text.filter(|text| region::find(text).is_some()) {
+        let rest = Some(region::splice(&text, b"")).filter(|rest| !rest.is_empty());
+        originals.set(AGENTS, rest.map(|rest| texts.compose(rest, original)));
     }
     Ok(())
 }

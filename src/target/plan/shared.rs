@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::claims::Sides;
+use super::claims::{Sides, narrowed};
 use super::{Obstacle, Texts};
 use crate::pi::document::Document;
 use crate::pi::layout::SharedFile;
@@ -79,6 +79,13 @@ impl Merge<'_> {
         self.original.is_some_and(|original| original.blob().is_none())
     }
 
+    /// The found mode, or the one before it if it is only a private setup that narrowed it.
+    fn users_mode(&self) -> Option<u16> {
+        let [found, claim, original] =
+            [self.found, self.claim, self.original].map(|node| node.and_then(Node::mode));
+        original.filter(|&original| claim.map(|claim| narrowed(original, claim)) == found).or(found)
+    }
+
     /// The found text without the installed setup's entries, apart from those `next` renews.
     fn withdrawn(&self, next: Option<&Document>, texts: &Texts) -> Result<Document> {
         let document = self.document(self.found, texts)?;
@@ -95,7 +102,7 @@ impl Merge<'_> {
             return Ok(self.original.cloned());
         } else if self.is_unedited {
             let blob = self.original.and_then(Node::blob);
-            blob.zip(self.found.and_then(Node::mode)).map(|(blob, mode)| Node::File { blob, mode })
+            blob.zip(self.users_mode()).map(|(blob, mode)| Node::File { blob, mode })
         } else {
             let document = self.withdrawn(None, texts)?;
             let is_gone = document.is_empty() && self.original.and(self.found).is_none();
