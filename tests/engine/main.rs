@@ -3,5 +3,21 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(unix)]
+mod command_line;
+#[cfg(all(unix, debug_assertions))]
+mod crashes;
+#[cfg(unix)]
+mod damage;
+#[cfg(unix)]
+mod field_faults;
 mod first_use;
 mod json_files;
+#[cfg(unix)]
+mod laws;
+#[cfg(unix)]
+mod model;
+#[cfg(all(unix, debug_assertions))]
+mod races;
+#[cfg(unix)]
+mod setups;
