@@ -6,7 +6,8 @@ use std::io;
 ///
 /// In a debug build, `PI_SETUP_SYSTEM_FAULT=KIND:N` acts at the Nth step: `kill` ends the process
 /// without running destructors, `full` fails that step as a full disk would, `signal` raises
-/// SIGTERM, and `pause` prints a line and waits for one on standard input.
+/// SIGTERM, and `pause` prints a line and waits for one on standard input. `walk` pauses at that
+/// step and at every later one.
 #[cfg(debug_assertions)]
 pub fn step() -> io::Result<()> {
     use std::sync::LazyLock;
@@ -19,15 +20,16 @@ pub fn step() -> io::Result<()> {
         Some((kind.to_owned(), step.parse().ok()?))
     });
 
-    let Some((kind, step)) = &*FAULT else { return Ok(()) };
-    if STEPS.fetch_add(1, Ordering::SeqCst) + 1 != *step {
+    let Some((kind, first)) = &*FAULT else { return Ok(()) };
+    let step = STEPS.fetch_add(1, Ordering::SeqCst) + 1;
+    if step < *first || (step > *first && kind != "walk") {
         return Ok(());
     }
     eprintln!("fault: {kind} at step {step}");
     match kind.as_str() {
         "kill" => signal_hook::low_level::exit(137),
         "signal" => signal_hook::low_level::raise(signal_hook::consts::SIGTERM),
-        "pause" => io::stdin().read_line(&mut String::new()).map(drop),
+        "pause" | "walk" => io::stdin().read_line(&mut String::new()).map(drop),
         _ => Err(io::Error::new(io::ErrorKind::StorageFull, "No space left on device")),
     }
 }

@@ -3,7 +3,7 @@
 import pytest
 
 from rig import CHECKOUT
-from rig.trees import write_tree
+from rig.trees import write_setup, write_tree
 
 DEFAULT_TOOLS = {"read", "bash", "edit", "write"}
 INSTRUCTIONS = (CHECKOUT / "catalog/baseline/home/AGENTS.md").read_text().strip()
@@ -26,3 +26,37 @@ def test_each_posture_has_its_tools(cli, pi, model, target, posture, tools, has_
 
     assert request.tools == tools
     assert (INSTRUCTIONS in request.system_prompt) == has_instructions
+
+
+def test_a_setups_content_reaches_the_model_and_goes_with_it(cli, pi, model, target, tmp_path):
+    skill = "---\nname: deploy\ndescription: Ships the build to staging.\n---\nRun make ship.\n"
+    home = {
+        "AGENTS.md": "Answer in haiku.\n",
+        "skills/deploy/SKILL.md": skill,
+        "prompts/review.md": "Review $1 for races.\n",
+    }
+    write_tree(target, {"models.json": model.models_json(), "AGENTS.md": "Answer in prose.\n"})
+    cli("install", write_setup(tmp_path / "team", home), "--target", target)
+
+    request = pi.turn(model, "/review main.rs")
+
+    assert "Answer in haiku." in request.system_prompt
+    assert "Answer in prose." not in request.system_prompt
+    assert "Ships the build to staging." in request.system_prompt
+    assert request.last_message.strip() == "Review main.rs for races."
+    cli("diff", "--exit-code", "--target", target)
+
+    cli("remove", "--target", target)
+    request = pi.turn(model, "/review main.rs")
+
+    assert "Answer in prose." in request.system_prompt
+    assert "staging" not in request.system_prompt
+    assert request.last_message == "/review main.rs"
+
+
+def test_pi_loads_baseline_from_a_directory_that_did_not_exist(cli, pi, model, target):
+    cli("install", "baseline", "--target", target)
+    write_tree(target, {"models.json": model.models_json()})
+
+    assert INSTRUCTIONS in pi.turn(model).system_prompt
+    cli("diff", "--exit-code", "--target", target)
