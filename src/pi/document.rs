@@ -194,7 +194,7 @@ pub fn check_size(size: u64, path: &Path) -> Result<()> {
     }
     let message =
         format!("{} is larger than the limit of {} MiB", path.display(), MAX_TEXT_BYTES >> 20);
-    Err(Error::new(Reason::LimitExceeded, message))
+    Err(Error::new(Reason::LimitExceeded, message).hinted("make it smaller"))
 }
 
 /// The text of a JSON file, without its byte order mark.

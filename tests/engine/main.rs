@@ -12,9 +12,13 @@ mod damage;
 #[cfg(unix)]
 mod field_faults;
 mod first_use;
+#[cfg(unix)]
+mod format;
 mod json_files;
 #[cfg(unix)]
 mod laws;
+#[cfg(unix)]
+mod limits;
 #[cfg(unix)]
 mod model;
 #[cfg(all(unix, debug_assertions))]

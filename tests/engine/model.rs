@@ -239,7 +239,7 @@ impl Setup {
 #[derive(Debug, Clone, Default)]
 pub struct Claims {
     pub setup: Option<Setup>,
-    /// `None` after the user has put a folder in place of a claimed file, or the like. The laws do
+    /// `None` after the user has put a folder or link in place of a claimed file, or the like. The laws do
     /// not say which of the user's two things then wins.
     displaced: Option<Leaves>,
 }
@@ -247,9 +247,12 @@ pub struct Claims {
 impl Claims {
     pub fn notice(&mut self, before: &Leaves, after: &Leaves) {
         let (Some(setup), Some(displaced)) = (&self.setup, &self.displaced) else { return };
-        let mut new = after.keys().filter(|path| !before.contains_key(*path));
-        let is_unclear = new.any(|new| {
-            !setup.leaves.contains_key(new)
+        let is_unclear = after.iter().any(|(new, value)| {
+            let is_another_kind = match before.get(new) {
+                Some(old) => value == LINK && old != LINK,
+                None => value == LINK || !setup.leaves.contains_key(new),
+            };
+            is_another_kind
                 && setup.leaves.keys().chain(displaced.keys()).any(|path| clash(path, new))
         });
         self.displaced.take_if(|_| is_unclear);

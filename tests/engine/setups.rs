@@ -210,10 +210,9 @@ fn extras_are_listed_and_one_that_hides_ours_is_called_out() {
 }
 
 #[test]
-fn odd_names_and_deep_folders_are_restored_or_refused() {
+fn odd_names_are_restored() {
     let sandbox = Sandbox::quick();
-    let names =
-        ["a b", "-rf", "new\nline", "back\\slash", "e\u{301}", &"n".repeat(255), &"d/".repeat(100)];
+    let names = ["a b", "-rf", "new\nline", "back\\slash", "e\u{301}", &"n".repeat(255)];
     names
         .iter()
         .fold(&sandbox.target, |target, name| target.write(&format!("skills/{name}"), name));
@@ -221,6 +220,4 @@ fn odd_names_and_deep_folders_are_restored_or_refused() {
     sandbox.ok("install minimal --exact");
     sandbox.ok("restore");
     assert_eq!(sandbox.target.surface(), start);
-    sandbox.target.mkdir(&format!("themes/{}", "d/".repeat(130)));
-    sandbox.refused("backup").says("128");
 }
