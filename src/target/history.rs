@@ -5,7 +5,7 @@ use std::path::Path;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::records::Records;
+use super::records::{PRUNED, Records};
 use super::{Action, Slot, SlotChoice, Target};
 use crate::pi::layout::RECORDS;
 use crate::store::{SlotId, Slots};
@@ -126,7 +126,15 @@ impl Target {
         let freed_bytes = self.store.garbage(&needed);
         if let Some(records) = self.records.as_ref().filter(|_| !dry_run) {
             let (packs, slots) = records.furnish()?;
-            slots.delete(&deleted)?;
+            // Recovery can publish a slot without writing the state. A rename needs no free space.
+            let rest = match deleted.split_last() {
+                Some((newest, rest)) if Some(*newest) > self.recorded_number() => {
+                    slots.0.rename(newest.file_name(), &records.dir, PRUNED)?;
+                    records.dir.sync().map(|()| rest)?
+                }
+                _ => &deleted,
+            };
+            slots.delete(rest)?;
             self.store.collect(&packs, &needed, &self.cache).map_err(|error| Error {
                 message: format!(
                     "{error}; the slots are deleted, and the next prune frees their space"

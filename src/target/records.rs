@@ -9,6 +9,8 @@ use crate::sys::{Dir, Error, Kind, Lock, LockMode, Reason, Result};
 
 pub const STATE: &str = "state.json";
 pub const JOURNAL: &str = "journal.json";
+/// The newest pruned slot that the state never counted, kept for its number alone.
+pub const PRUNED: &str = "pruned.json";
 const LOCK: &str = "target.lock";
 const IGNORE: &str = ".gitignore";
 const PACKS: &str = "packs";

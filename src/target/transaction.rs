@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::change::Outcome;
 use super::plan::{Plan, Step};
 use super::promote::{self, HOLDING_PI_LOCK, Promotion};
-use super::records::{JOURNAL, Records, STATE};
+use super::records::{JOURNAL, PRUNED, Records, STATE};
 use super::state::{Action, Installed, LastOperation, Scope, Slot, State};
 use super::{Interruption, Request, Survey, Target, stage};
 use crate::pi::settings_lock;
@@ -95,9 +95,16 @@ impl Target {
 
     /// The highest number that a slot or a pack has ever had.
     pub(super) fn newest_number(&self) -> Result<Option<SlotId>> {
-        let recorded = self.state().ok().flatten().map(|state| state.last.slot);
+        let recorded = self.recorded_number();
         let legacy = self.legacy_slots()?.pop();
         Ok(self.slot_ids()?.pop().max(self.store.newest_pack()).max(recorded).max(legacy))
+    }
+
+    /// The highest number that is remembered whatever is pruned.
+    pub(super) fn recorded_number(&self) -> Option<SlotId> {
+        let pruned = |records: &Records| sealed::read::<Slot>(&records.dir, PRUNED).ok().flatten();
+        let last = self.state().ok().flatten().map(|state| state.last.slot);
+        last.max(self.records.as_ref().and_then(pruned).map(|slot| slot.id))
     }
 
     fn state_after(&self, plan: &Plan, slot: SlotId, request: &Request) -> Result<State> {

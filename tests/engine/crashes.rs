@@ -222,3 +222,14 @@ fn merging_packs_can_be_stopped() {
         });
     }
 }
+
+#[test]
+fn the_number_of_an_interrupted_change_is_not_used_again() {
+    let sandbox = lived_in(&["install a"]);
+    at_every_step(&sandbox, "kill", "backup", |ran| {
+        sandbox.ok("recover-operation");
+        let newest = slot_ids(&sandbox).pop();
+        sandbox.ok("prune --keep 0");
+        assert!(sandbox.json("backup")["backup_ref"].as_str() > newest.as_deref(), "{ran}");
+    });
+}

@@ -225,12 +225,22 @@ impl History {
             let kept = [&remaining, &setup.leaves].map(|leaves| bytes(leaves.get(path)));
             !is_host_state && !kept.contains(&bytes(Some(value)))
         });
-        assert_eq!(reply["held"], loses_something, "on {before:?}: {ran}");
+        // A shared file that gives way to a link is held, even if it had no entry.
+        let becomes_a_link = |file: &&str| {
+            matches!(
+                (before.get(*file), after.get(*file)),
+                (Some(Item::File { .. }), Some(Item::Link(_)))
+            )
+        };
+        let is_held = reply["held"] == true;
+        if loses_something || !SHARED.iter().any(becomes_a_link) {
+            assert_eq!(is_held, loses_something, "on {before:?}: {ran}");
+        }
         let slot = Slot {
             snapshot: before,
             extra_paths: [extra_paths, &setup.extra_paths].concat(),
             claims: self.claims.clone(),
-            is_held: loses_something,
+            is_held,
         };
         self.slots.insert(id.to_owned(), slot);
         Some(reply)

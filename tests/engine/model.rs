@@ -13,7 +13,7 @@ pub const HOST_STATE: &str = "settings.json/lastChangelogVersion";
 pub const EXTRA_PATHS: [&str; 2] = ["notes.json", "bin/fd"];
 /// In no surface.
 pub const BYSTANDERS: [&str; 3] = ["auth.json", "sessions/one.jsonl", "bin/other"];
-const SHARED: [&str; 4] = ["settings.json", "mcp.json", "models.json", "keybindings.json"];
+pub const SHARED: [&str; 4] = ["settings.json", "mcp.json", "models.json", "keybindings.json"];
 const FILES: [&str; 11] = [
     "AGENTS.md",
     "SYSTEM.md",
