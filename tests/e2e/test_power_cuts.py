@@ -196,7 +196,10 @@ def test_soak(cli, scratch, tmp_path):
     def kill_at_random(disk, line, duration):
         argv = cli.argv(*line.split(), "--target", agent(disk))
         with subprocess.Popen(argv, env=cli.env, stdout=subprocess.DEVNULL) as process:
-            time.sleep(chance.uniform(0, 1.5 * duration))
+            # Until then it only reads.
+            while process.poll() is None and not any((agent(disk) / RECORDS).glob("transaction-*")):
+                time.sleep(0.001)
+            time.sleep(chance.uniform(0, duration / 2))
             process.kill()
         assert process.returncode in (0, -9)
         return process.returncode == 0
