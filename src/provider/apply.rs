@@ -40,9 +40,13 @@ pub fn apply(args: &ApplyArgs) -> Result<Applied> {
         Bundle::open(&args.bundle).map_err(|refusal| refusal.echoing(args.bundle.echo()))?;
     let intent = order.intent(bundle.as_ref())?;
 
-    let mut target = open(&args.target, LockMode::Exclusive, Some(order.scope()))?;
+    let echo = PlanEcho { plan_digest, expected_target_digest: approved.expected_target_digest };
+    let failed = |error: sys::Error| Refusal::from(error).after_trying(echo);
+    let mut target =
+        open(&args.target, LockMode::Exclusive, Some(order.scope())).map_err(failed)?;
     target.require_existing()?;
     target.require_settled()?;
+    order.require_scope_of(&target).map_err(failed)?;
     let is_current = order
         .expires_at
         .parse()
@@ -54,7 +58,6 @@ pub fn apply(args: &ApplyArgs) -> Result<Applied> {
         || "the plan is already applied",
     )?;
 
-    let echo = PlanEcho { plan_digest, expected_target_digest: approved.expected_target_digest };
     let identity = Cell::new(approved.expected_target_digest);
     let review = |target: &Target, plan: &Plan| {
         identity.set(target.identity_after(plan)?);
@@ -71,8 +74,7 @@ pub fn apply(args: &ApplyArgs) -> Result<Applied> {
         preserves: approved.native_capture.is_some(),
     };
     let request = Request { approval: Some(approval), review: Some(&review), ..intent.into() };
-    let outcome =
-        target.change(&request).map_err(|error| Refusal::from(error).after_trying(echo))?;
+    let outcome = target.change(&request).map_err(failed)?;
     Ok(Applied {
         state: ReplyState::Verified,
         plan: echo,

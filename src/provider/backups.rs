@@ -1,5 +1,6 @@
 //! The `backups` of a status reply: the newest that fit.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use serde::Serialize;
@@ -96,7 +97,7 @@ impl From<SlotEntry> for Backup {
     }
 }
 
-/// Lists `pinned` and then the newest slots, in at most `budget` bytes. The oldest comes first.
+/// Lists `pinned` and then the newest slots, in at most `budget` bytes. The newest comes first.
 pub fn list(
     target: &Target,
     survey: Option<&Survey>,
@@ -104,7 +105,7 @@ pub fn list(
     mut budget: usize,
 ) -> Result<Vec<Backup>> {
     let mut ids = target.slot_ids()?;
-    ids.sort_by_key(|id| std::cmp::Reverse((pinned.contains(id), *id)));
+    ids.sort_by_key(|id| Reverse((pinned.contains(id), *id)));
     let mut backups = Vec::new();
     'reading: for batch in ids.chunks(256) {
         for backup in target.read_slots(batch)?.into_iter().map(Backup::from) {
@@ -113,7 +114,7 @@ pub fn list(
             backups.push(backup);
         }
     }
-    backups.sort_by_key(|backup| backup.backup_ref);
+    backups.sort_by_key(|backup| Reverse(backup.backup_ref));
     measure(&mut backups, target, survey)?;
     Ok(backups)
 }

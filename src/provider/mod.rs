@@ -4,8 +4,9 @@ mod apply;
 mod args;
 mod backups;
 mod bundle;
-mod bundle_path;
+mod effects;
 mod info;
+mod order;
 mod plan;
 mod recover;
 mod refusal;
@@ -77,11 +78,11 @@ pub fn recover(target: &Path, dry_run: bool) -> Reply {
     Reply::of(recover::recover(target, dry_run), Body::Recovered)
 }
 
-fn open(path: &Path, mode: LockMode, scope: Option<Scope>) -> Result<Target> {
+fn open(path: &Path, mode: LockMode, scope: Option<Scope>) -> sys::Result<Target> {
     if !path.is_absolute() {
         let meant = std::path::absolute(path).unwrap_or_default();
         let message = format!("--target must be absolute, such as {}", meant.display());
-        return Err(sys::Error::new(sys::Reason::Usage, message).into());
+        return Err(sys::Error::new(sys::Reason::Usage, message));
     }
     Ok(Target::open(path, mode, GRACE)?.in_scope(scope))
 }

@@ -117,7 +117,7 @@ fn last_operation_id(last: &LastOperation) -> String {
 }
 
 pub fn status(path: &Path, scope: Option<&str>) -> Result<Status> {
-    let target = open(path, LockMode::Shared, super::plan::scope(scope)?)?;
+    let target = open(path, LockMode::Shared, super::order::scope(scope)?)?;
     let (survey, state) = match target.survey() {
         Err(error) if matches!(error.reason, Reason::Damaged | Reason::NewerFormat) => {
             (None, Err(error))
@@ -234,7 +234,7 @@ fn readable(
         provider_version: last.version.clone(),
         provider_build_digest: build_digest(&last.version),
         provider_release_digest: last.approval.as_ref().map(|approval| approval.release_digest),
-        setup_version_passport_digest: bundle.map(|bundle| bundle.passport_digest),
+        setup_version_passport_digest: bundle.and_then(|bundle| bundle.passport_digest),
         setup_definition_digest: claims.as_ref().map(|claims| claims.tree),
         component_refs: bundle.map(|bundle| bundle.component_refs.clone()).unwrap_or_default(),
         bundle_format: bundle.map(|bundle| bundle.format.clone()),

@@ -32,7 +32,8 @@ pub struct Identity {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BundleOrigin {
     pub version: String,
-    pub passport_digest: Digest,
+    /// The old provider did not record it.
+    pub passport_digest: Option<Digest>,
     pub component_refs: Vec<String>,
     pub format: String,
     pub bundle_digest: Digest,

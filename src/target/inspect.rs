@@ -96,13 +96,16 @@ impl Target {
             }
             seen.set(file.name(), summary(hasher.finish()));
         }
-        if let Some(text) = texts.text(&RelPath::top(AGENTS), seen.get(AGENTS))? {
+        let text = texts.text(&RelPath::top(AGENTS), seen.get(AGENTS))?;
+        if let Some(text) = text.filter(|text| region::find(text).is_some()) {
             let claim = texts.text(&RelPath::top(AGENTS), claimed.get(AGENTS)).ok().flatten();
-            if region::find(&text).is_some()
-                && claim.is_some_and(|claim| region::same_outside(&claim, &text))
-            {
-                seen.set(AGENTS, as_found(claimed, claimed).get(AGENTS).cloned());
-            }
+            let node = if claim.is_some_and(|claim| region::same_outside(&claim, &text)) {
+                as_found(claimed, claimed).get(AGENTS).cloned()
+            } else {
+                let blob = Blob::of(&region::splice(&text, b""));
+                seen.get(AGENTS).and_then(Node::mode).map(|mode| Node::File { blob, mode })
+            };
+            seen.set(AGENTS, node);
         }
         Ok(seen.digest())
     }

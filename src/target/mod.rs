@@ -109,7 +109,17 @@ impl Target {
     }
 
     pub fn scope(&self) -> Scope {
-        self.scope.or(self.state().ok().flatten().map(|state| state.scope)).unwrap_or_default()
+        self.scope.unwrap_or_else(|| self.recorded_scope())
+    }
+
+    /// Without a state, as after a first change that was interrupted, the newest slot tells.
+    pub fn recorded_scope(&self) -> Scope {
+        let incoming = match (&self.state, &self.interruption) {
+            (Ok(Some(state)), _) => return state.scope,
+            (_, Some(Interruption::Prepared(Ok(journal)))) => journal.incoming,
+            _ => self.slot_ids().ok().and_then(|mut ids| self.slot(ids.pop()?).ok()?.incoming),
+        };
+        if incoming.is_some() { Scope::UserRoot } else { Scope::Global }
     }
 
     pub fn path(&self) -> &Path {

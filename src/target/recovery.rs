@@ -44,7 +44,8 @@ impl Target {
             Some(Interruption::Unstarted) => self.sweep(None).map(|()| Recovered::Discarded),
             Some(Interruption::Committed) => self.sweep(None).and_then(|()| {
                 let is_installed = self.state()?.is_some_and(|state| state.claims.is_some());
-                is_installed
+                // A takeover may still have the old records to set aside.
+                (is_installed && !self.is_legacy)
                     .then(|| self.plan(Intent::Reinstall { exact: false }))
                     .transpose()
                     .map(|drift| Recovered::Completed(drift.map(Box::new)))

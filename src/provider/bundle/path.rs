@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::refusal::Result;
-use super::vocabulary::Reason;
 use crate::pi::portable;
+use crate::provider::refusal::Result;
+use crate::provider::vocabulary::Reason;
 use crate::store::MAX_DEPTH;
 use crate::sys::RelPath;
 
