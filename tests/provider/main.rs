@@ -1,0 +1,15 @@
+//! The provider protocol and the takeover of older targets, through the real binary.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bad_bundles;
+mod bundle;
+mod consumer;
+mod kit;
+mod plans;
+mod region;
+mod status;
+mod takeover;
+mod two_surfaces;
+mod user_root;
