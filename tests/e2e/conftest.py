@@ -85,3 +85,24 @@ def model():
     """The scripted model. It answers "ok" until `model.script` is set."""
     with MockModel() as model:
         yield model
+
+
+@pytest.fixture(scope="session")
+def stp_sandbox(unavailable):
+    """ai-stp's own bubblewrap launcher, once it has proved that it denies the network."""
+    from ai_stp_cli.provider.network_launcher import discover_launcher
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(tools.folder("bubblewrap") / "bin"), prepend=os.pathsep)
+        launcher, capability = discover_launcher()
+    return launcher or unavailable(f"ai-stp has no sandbox: {capability.evidence[0]}")
+
+
+@pytest.fixture
+def consumer(binary, home, target, stp_sandbox, monkeypatch):
+    """ai-stp's side of the provider protocol, calling our binary on `target` in its sandbox."""
+    from rig.stp import Consumer
+
+    monkeypatch.setenv("HOME", str(home))
+    target.mkdir(parents=True, exist_ok=True)
+    return Consumer(binary.resolve(), target, stp_sandbox)
