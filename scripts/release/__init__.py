@@ -1,0 +1,3 @@
+"""Packs built binaries into the files of a release. scripts/release.sh runs it."""
+
+NAME = "pi-setup-system"
