@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+from_conda actionlint=1.7.12
