@@ -46,6 +46,8 @@ class Row:
     # The peer that the ratio is taken from, if not the best.
     against: str | None = None
     unit: Unit = Unit.SECONDS
+    # What our median must stay under, in that unit.
+    limit: float | None = None
 
 
 @dataclass

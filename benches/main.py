@@ -10,9 +10,10 @@ import tempfile
 from pathlib import Path
 
 import report
+from builds import against
 from harness import Bench, Case
 from rig import CHECKOUT
-from rig.build import build
+from rig.build import build_shipped
 
 
 def discover() -> dict[str, Case]:
@@ -38,7 +39,10 @@ def main() -> None:
         epilog="cases: " + ", ".join(cases),
     )
     parser.add_argument("names", nargs="*", metavar="SUITE[.CASE]", help="default: all")
-    parser.add_argument("--binary", type=Path, help="default: build the release binary")
+    parser.add_argument("--binary", type=Path, help="default: build the static binary we ship")
+    parser.add_argument(
+        "--against", metavar="glibc|FILE", help="race another build of ours, in the peers' place"
+    )
     parser.add_argument("--scale", type=positive, default=1, help="multiplies counts of files")
     parser.add_argument("--runs", type=positive, help="timed runs (default: each case's own)")
     parser.add_argument(
@@ -59,13 +63,14 @@ def main() -> None:
         chosen |= matches
     if options.binary and not options.binary.is_file():
         parser.error(f"{options.binary} is not a file")
-    binary = (options.binary or build("release")).resolve()
+    binary = (options.binary or build_shipped()).resolve()
 
     options.dir.mkdir(parents=True, exist_ok=True)
     print(report.heading(options.scale), flush=True)
     for case in chosen.values():
         with tempfile.TemporaryDirectory(dir=options.dir.resolve()) as folder:
-            for row in case(Bench(binary, Path(folder), options.scale, options.runs)):
+            bench = Bench(binary, Path(folder), options.scale, options.runs)
+            for row in against(options.against, case, bench) if options.against else case(bench):
                 print(report.line(row), flush=True)
 
 

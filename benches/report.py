@@ -28,6 +28,8 @@ def line(row: Row) -> str:
     if row.target and ratio:
         wanted = f"{row.target:g}x" if row.target >= 1 else f"within {1 / row.target:g}x"
         targets[wanted] = ratio >= row.target
+    if row.limit:
+        targets[f"under {figure(Result([row.limit]), row.unit)}"] = ours.median < row.limit
     if row.memory_limit and ours.peak_memory:
         targets[f"under {row.memory_limit // MB} MB"] = ours.peak_memory < row.memory_limit
     missed = [target for target, is_met in targets.items() if not is_met]

@@ -1,6 +1,7 @@
 """Builds the binary. As a program, prints the path of a debug build."""
 
 import json
+import platform
 import subprocess
 from pathlib import Path
 
@@ -8,9 +9,19 @@ from rig import CHECKOUT
 
 
 def build(profile: str) -> Path:
-    command = ["cargo", "build", "--locked", "--profile", profile, "--bin", "pi-setup-system"]
-    command.append("--message-format=json-render-diagnostics")
-    output = subprocess.check_output(command, cwd=CHECKOUT, text=True)
+    """With this machine's toolchain and C library."""
+    return executable_of(["cargo", "build", "--locked", "--profile", profile])
+
+
+def build_shipped() -> Path:
+    """The static binary of a release."""
+    target = f"{platform.machine()}-unknown-linux-musl"
+    return executable_of([str(CHECKOUT / "scripts/cross.sh"), target, "build", "--profile", "dist"])
+
+
+def executable_of(command: list[str]) -> Path:
+    options = ["--bin", "pi-setup-system", "--message-format=json-render-diagnostics"]
+    output = subprocess.check_output(command + options, cwd=CHECKOUT, text=True)
     messages = map(json.loads, output.splitlines())
     return next(Path(message["executable"]) for message in messages if message.get("executable"))
 
