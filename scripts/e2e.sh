@@ -6,6 +6,7 @@
 #
 # Each test installs the tools it needs, once, through scripts/tool.sh.
 # PI_SETUP_SYSTEM_E2E_BINARY names a binary to test in place of a debug build.
+# PI_SETUP_SYSTEM_E2E_RELEASE names a folder that scripts/release.sh filled; some tests need one.
 set -euo pipefail
 
 if [[ -n ${PI_SETUP_SYSTEM_E2E_BINARY:-} ]]; then

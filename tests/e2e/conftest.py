@@ -9,6 +9,7 @@ from rig import tools
 from rig.mock_model import MockModel
 from rig.pi import Pi
 from rig.program import Program
+from rig.release import Release
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +29,14 @@ def binary():
     if "PI_SETUP_SYSTEM_E2E_BINARY" not in os.environ:
         pytest.exit("run these tests through scripts/e2e.sh", 2)
     return Path(os.environ["PI_SETUP_SYSTEM_E2E_BINARY"])
+
+
+@pytest.fixture(scope="session")
+def release(unavailable):
+    """What scripts/release.sh built."""
+    if "PI_SETUP_SYSTEM_E2E_RELEASE" not in os.environ:
+        unavailable("set PI_SETUP_SYSTEM_E2E_RELEASE to a folder that scripts/release.sh filled")
+    return Release(Path(os.environ["PI_SETUP_SYSTEM_E2E_RELEASE"]).resolve())
 
 
 @pytest.fixture

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+from_debian qemu-user-static qemu-aarch64-static
