@@ -61,6 +61,7 @@ fn introduction() -> String {
 }
 
 pub fn main() -> ExitCode {
+    sys::keeper::serve_if_asked();
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return usage(&error),

@@ -11,7 +11,7 @@ use super::{Context, Result, signal};
 /// Of each output stream, this much is kept.
 const MAX_OUTPUT: u64 = 1 << 20;
 /// How long output is awaited after the exit, since a grandchild may keep the pipe open.
-const LINGER: Duration = Duration::from_secs(2);
+pub(super) const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Finished {
     pub status: ExitStatus,
