@@ -22,6 +22,8 @@ pub struct Arguments {
 enum Command {
     #[command(flatten)]
     Person(cli::Command),
+    #[command(flatten)]
+    Software(cli::SoftwareCommand),
     /// Show the installed setup, its drift and what else is there
     #[command(after_help = cli::example("status --target {home}"))]
     Status {
@@ -66,7 +68,9 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return usage(&error),
     };
-    sys::start_workers();
+    if !matches!(arguments.command, Command::Software(cli::SoftwareCommand::Launch { .. })) {
+        sys::start_workers();
+    }
     let mut output = Output::new(arguments.json);
     let result = run(arguments, &mut output);
     output.finish(result)
@@ -92,6 +96,7 @@ fn answer(reply: &provider::Reply, output: &mut Output) -> u8 {
 fn run(Arguments { json, command }: Arguments, output: &mut Output) -> Result<u8> {
     match command {
         Command::Person(command) => return cli::run(command, output),
+        Command::Software(command) => return cli::software(command, output),
         Command::Provider(command) => return Ok(answer(&provider::run(*command), output)),
         Command::Status { target, target_scope } if json => {
             return Ok(answer(&provider::status(&target.path, target_scope.as_deref()), output));

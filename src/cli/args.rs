@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, Subcommand};
 
+use super::software::NetworkArgs;
 use crate::setup::{Catalog, Layers};
 use crate::store::SlotId;
 use crate::sys::{self, LockMode, Result};
@@ -140,6 +141,8 @@ pub struct SelectArgs {
     /// Also remove everything that the setup does not claim, into a held slot
     #[arg(long)]
     pub exact: bool,
+    #[command(flatten)]
+    pub network: NetworkArgs,
 }
 
 #[derive(Args)]
@@ -156,6 +159,8 @@ pub struct DiffArgs {
     /// Count what the setup does not claim as a difference too
     #[arg(long)]
     pub exact: bool,
+    #[command(flatten)]
+    pub network: NetworkArgs,
 }
 
 impl SetupArgs {
@@ -188,7 +193,7 @@ pub fn example(command: &str) -> String {
     format!("Example:\n  {} {}", env!("CARGO_PKG_NAME"), command.replace("{home}", sys::PI_HOME))
 }
 
-fn absolute_path() -> impl TypedValueParser<Value = PathBuf> {
+pub(super) fn absolute_path() -> impl TypedValueParser<Value = PathBuf> {
     OsStringValueParser::new().map(PathBuf::from).try_map(|path| {
         if path.is_absolute() {
             return Ok(path.components().collect::<PathBuf>());

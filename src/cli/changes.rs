@@ -19,14 +19,14 @@ const MAX_LINES: usize = 40;
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-enum ChangeState {
+pub enum ChangeState {
     Changed,
     Unchanged,
     Planned,
 }
 
 #[derive(Serialize)]
-struct Reply<'a> {
+pub struct Reply<'a> {
     state: ChangeState,
     operation: Action,
     target: std::borrow::Cow<'a, str>,
@@ -87,16 +87,22 @@ pub fn recover(args: &ChangeArgs, output: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn report(outcome: &Outcome, target: &Path, dry_run: bool, output: &mut Output) {
+impl ChangeState {
+    pub fn of(is_idle: bool, dry_run: bool) -> Self {
+        match (is_idle, dry_run) {
+            (true, _) => Self::Unchanged,
+            (false, true) => Self::Planned,
+            (false, false) => Self::Changed,
+        }
+    }
+}
+
+pub fn reply<'a>(outcome: &'a Outcome, target: &'a Path, dry_run: bool) -> Reply<'a> {
     let Outcome { plan, slot, changed_since } = outcome;
     let backup_ref = slot.as_ref().map(|slot| slot.id);
     let is_idle = plan.is_idle() && slot.is_none();
-    let reply = Reply {
-        state: match (is_idle, dry_run) {
-            (true, _) => ChangeState::Unchanged,
-            (false, true) => ChangeState::Planned,
-            (false, false) => ChangeState::Changed,
-        },
+    Reply {
+        state: ChangeState::of(is_idle, dry_run),
         operation: plan.action,
         target: target.to_string_lossy(),
         setup_id: plan.installed.as_ref().map(|installed| installed.setup.id.as_str()),
@@ -111,7 +117,11 @@ fn report(outcome: &Outcome, target: &Path, dry_run: bool, output: &mut Output) 
             .collect(),
         changed_since,
         undo: backup_ref.map(|slot| format!("{} --backup {slot}", command_line("restore", target))),
-    };
+    }
+}
+
+pub fn report(outcome: &Outcome, target: &Path, dry_run: bool, output: &mut Output) {
+    let (Outcome { plan, changed_since, .. }, reply) = (outcome, reply(outcome, target, dry_run));
     if output.wants_json {
         return output.json(&reply);
     }
@@ -123,7 +133,7 @@ fn report(outcome: &Outcome, target: &Path, dry_run: bool, output: &mut Output) 
     for path in changed_since {
         output.line(YELLOW, format!("Warning: another program has already changed {path} again."));
     }
-    match (backup_ref, reply.held) {
+    match (reply.backup_ref, reply.held) {
         (Some(slot), true) => output.line(
             PLAIN,
             format!("What was yours is in {slot}, which is held: prune will not delete it."),

@@ -34,7 +34,8 @@ struct FileReply<'a> {
 }
 
 pub fn diff(args: &DiffArgs, output: &mut Output) -> Result<u8> {
-    let setup = args.setup.as_ref().map(|name| args.layers.over(name)).transpose()?;
+    let setup =
+        args.setup.as_ref().map(|name| args.network.lock(args.layers.over(name)?)).transpose()?;
     let (target, exact) = (args.target.open()?, args.exact);
     let plan = target.plan(match &setup {
         Some(setup) => Intent::Install { setup, exact },

@@ -8,12 +8,14 @@ mod layers;
 mod list;
 mod output;
 mod slots;
+mod software;
 mod status;
 
 pub use adopt::adopt;
 pub use args::{ChangeArgs, Command, TargetArg, example};
 pub use changes::recover;
 pub use output::Output;
+pub use software::{Command as SoftwareCommand, run as software};
 pub use status::status;
 
 use crate::sys::Result;
@@ -24,7 +26,7 @@ pub fn run(command: Command, output: &mut Output) -> Result<u8> {
     match command {
         Command::List => list::list(output),
         Command::Install(args) => {
-            let setup = args.setup.find()?;
+            let setup = args.network.lock(args.setup.find()?)?;
             changes::run(
                 &args.change,
                 &Intent::Install { setup: &setup, exact: args.exact }.into(),
@@ -32,7 +34,7 @@ pub fn run(command: Command, output: &mut Output) -> Result<u8> {
             )
         }
         Command::Select(args) => {
-            let setup = args.setup.find()?;
+            let setup = args.network.lock(args.setup.find()?)?;
             changes::run(
                 &args.change,
                 &Intent::Select { setup: &setup, exact: args.exact }.into(),

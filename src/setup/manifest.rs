@@ -28,7 +28,7 @@ pub struct Manifest {
 }
 
 /// The Pi that a setup is made for.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PiChoice {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,6 +43,12 @@ pub enum PiSource {
     #[default]
     Npm,
     Standalone,
+}
+
+impl std::fmt::Display for PiSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Npm { "npm" } else { "standalone" })
+    }
 }
 
 #[derive(Deserialize)]

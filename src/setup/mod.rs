@@ -5,6 +5,8 @@ mod home;
 mod layers;
 mod manifest;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 pub use catalog::{Catalog, Listed};
@@ -26,6 +28,9 @@ pub struct Identity {
     /// Lowest first; empty for a setup that stands alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub layers: Vec<Layer>,
+    /// For each locked package, the digest of the pins that its tree was unpacked from.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub locked: BTreeMap<String, Digest>,
 }
 
 /// Where a setup that arrived over the provider protocol came from.
@@ -42,7 +47,8 @@ pub struct BundleOrigin {
 
 impl Identity {
     pub fn named(id: impl Into<String>) -> Self {
-        Self { id: id.into(), extra_paths: Surface::default(), bundle: None, layers: Vec::new() }
+        let (extra_paths, layers, locked) = Default::default();
+        Self { id: id.into(), extra_paths, bundle: None, layers, locked }
     }
 }
 

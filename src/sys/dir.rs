@@ -34,7 +34,8 @@ pub struct Stat {
 
 pub(super) enum Open {
     Read,
-    CreateNew,
+    /// With this mode, less the umask.
+    CreateNew(u16),
     Append,
 }
 
@@ -160,7 +161,12 @@ impl Dir {
 
     /// Creates a file that only its owner can read until [`Dir::finish_file`] says otherwise.
     pub fn create_file(&self, name: impl AsRef<[u8]>) -> Result<File> {
-        self.open_owned(name.as_ref(), Open::CreateNew)
+        self.create_with_mode(name, 0o600)
+    }
+
+    /// Creates a file with `mode`, less the umask.
+    pub fn create_with_mode(&self, name: impl AsRef<[u8]>, mode: u16) -> Result<File> {
+        self.open_owned(name.as_ref(), Open::CreateNew(mode))
     }
 
     /// Opens a private file for appending, and creates it if need be.
@@ -189,18 +195,34 @@ impl Dir {
 
     /// Creates a private file with these bytes, as part of the batch `flush`.
     pub fn write_new(&self, name: &str, bytes: &[u8], flush: &Flush) -> Result<()> {
-        let mut file = self.create_file(name)?;
+        self.write_with_mode(name, bytes, 0o600, flush)
+    }
+
+    /// Like [`Dir::write_new`], with `mode` less the umask.
+    pub fn write_with_mode(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        mode: u16,
+        flush: &Flush,
+    ) -> Result<()> {
+        let mut file = self.create_with_mode(name, mode)?;
         self.write_op("write", name.as_bytes(), || file.write_all(bytes))?;
         flush.file(&file, &self.path_of(name))
     }
 
     /// Atomically and durably gives the private file `name` these bytes.
     pub fn write_durably(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.publish(name, bytes, 0o600)
+    }
+
+    /// Like [`Dir::write_durably`], with `mode` less the umask.
+    pub fn publish(&self, name: &str, bytes: &[u8], mode: u16) -> Result<()> {
         let draft = format!(".{name}.draft");
         self.remove_all(&draft)?;
         let flush = Flush::expecting(1);
         let written = self
-            .write_new(&draft, bytes, &flush)
+            .write_with_mode(&draft, bytes, mode, &flush)
             .and_then(|()| flush.finish(self))
             .and_then(|()| self.rename(&draft, self, name));
         if written.is_err() {

@@ -1,6 +1,7 @@
 //! Durable files, locks, HTTP, child processes and each platform's quirks, with the small types
 //! every layer shares.
 
+pub mod archive;
 mod digest;
 mod dir;
 mod error;

@@ -35,7 +35,11 @@ pub fn find(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     let dirs = std::env::split_paths(&path).filter(|dir| dir.is_absolute());
     dirs.flat_map(|dir| endings.iter().map(move |ending| dir.join(format!("{name}{ending}"))))
-        .find(|path| path.metadata().is_ok_and(|file| file.is_file() && is_executable(&file)))
+        .find(|path| is_program(path))
+}
+
+pub fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && is_executable(&file))
 }
 
 fn is_executable(file: &std::fs::Metadata) -> bool {

@@ -185,14 +185,14 @@ impl Handle {
     }
 
     pub fn open_file(&self, name: &[u8], how: Open) -> io::Result<File> {
-        let flags = match how {
-            Open::Read => OFlags::RDONLY,
-            Open::CreateNew => OFlags::RDWR | OFlags::CREATE | OFlags::EXCL,
-            Open::Append => OFlags::RDWR | OFlags::CREATE | OFlags::APPEND,
+        let (flags, bits) = match how {
+            Open::Read => (OFlags::RDONLY, 0),
+            Open::CreateNew(bits) => (OFlags::RDWR | OFlags::CREATE | OFlags::EXCL, bits),
+            Open::Append => (OFlags::RDWR | OFlags::CREATE | OFlags::APPEND, 0o600),
         };
         // NONBLOCK: a FIFO put in a file's place must not hang us.
         let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC | OFlags::NONBLOCK;
-        Ok(fs::openat(&self.0, name, flags, mode(0o600))?.into())
+        Ok(fs::openat(&self.0, name, flags, mode(bits))?.into())
     }
 
     pub fn create_dir(&self, name: &[u8], bits: u16) -> io::Result<()> {

@@ -166,7 +166,7 @@ impl Handle {
         let mut options = OpenOptions::new();
         match how {
             Open::Read => &mut options,
-            Open::CreateNew => options.write(true).create_new(true),
+            Open::CreateNew(_) => options.write(true).create_new(true),
             Open::Append => options.append(true).create(true),
         };
         let path = self.entry(name);

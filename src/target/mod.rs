@@ -56,6 +56,15 @@ pub struct Target {
     scope: Option<Scope>,
 }
 
+/// Waits for a change that is under way, and refuses one that was interrupted. It costs one `stat`
+/// where there is neither.
+pub fn require_whole(path: &Path) -> Result<()> {
+    if !path.join(crate::pi::layout::RECORDS).join(records::JOURNAL).exists() {
+        return Ok(());
+    }
+    Target::open(path, LockMode::Shared, PATIENCE)?.require_finished()
+}
+
 impl Target {
     /// Opens `path`, which need not exist. This creates nothing.
     pub fn open(path: &Path, mode: LockMode, patience: Duration) -> Result<Self> {

@@ -1,0 +1,266 @@
+//! `software` and `rollback`.
+
+use std::path::Path;
+
+use semver::Version;
+use serde::Serialize;
+
+use super::args::{InstallArgs, PrefixArg, RemoveArgs, RollbackArgs};
+use crate::cli::changes::ChangeState;
+use crate::cli::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
+use crate::setup::{PiChoice, PiSource};
+use crate::software::{Build, Effect, Fault, Finding, Network, Prefix, Request, Switch};
+use crate::sys::Result;
+use crate::sys::text::count;
+
+const MAX_LINES: usize = 40;
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    prefix: String,
+    current: Option<&'a Version>,
+    previous: Option<&'a Version>,
+    executable: Option<String>,
+    versions: Vec<ShownVersion<'a>>,
+}
+
+#[derive(Serialize)]
+struct ShownVersion<'a> {
+    version: &'a Version,
+    source: PiSource,
+    current: bool,
+    files: usize,
+    node: Option<&'a Path>,
+}
+
+#[derive(Serialize)]
+pub struct Switched<'a> {
+    state: ChangeState,
+    prefix: String,
+    #[serde(flatten)]
+    switch: &'a Switch,
+    executable: String,
+    undo: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Verified<'a> {
+    intact: bool,
+    files: usize,
+    findings: &'a [Finding],
+}
+
+#[derive(Serialize)]
+struct Removed<'a> {
+    state: ChangeState,
+    removed: Vec<&'a Version>,
+    current: Option<&'a Version>,
+}
+
+pub fn show(args: &PrefixArg, output: &mut Output) -> Result<()> {
+    let prefix = Prefix::open(&args.prefix)?;
+    let [current, previous] = [prefix.current(), prefix.previous()].map(|it| Some(&it?.name));
+    let versions = prefix.versions().iter().map(|it| ShownVersion {
+        version: &it.name,
+        source: it.source,
+        current: current == Some(&it.name),
+        files: it.files,
+        node: it.node.as_deref(),
+    });
+    let reply = Shown {
+        prefix: prefix.path().display().to_string(),
+        current,
+        previous,
+        executable: current.map(|_| prefix.launcher_path().display().to_string()),
+        versions: versions.collect(),
+    };
+    if output.wants_json {
+        output.json(&reply);
+        return Ok(());
+    }
+    match prefix.require_current() {
+        Ok(current) => output
+            .line(BOLD, format!("{} is Pi {}", prefix.launcher_path().display(), current.name)),
+        Err(absent) => output.line(
+            BOLD,
+            format!(
+                "{}; {}",
+                absent.message.replacen('n', "N", 1),
+                absent.hint.unwrap_or_default()
+            ),
+        ),
+    }
+    for it in &reply.versions {
+        let node = it.node.map(|node| format!(", run by {}", node.display())).unwrap_or_default();
+        let (style, mark, role) = match it.current {
+            true => (GREEN, '*', " (current)"),
+            false => (PLAIN, ' ', if previous == Some(it.version) { " (previous)" } else { "" }),
+        };
+        output.line(
+            style,
+            format!(
+                "{mark} {}{role}: {}, {}{node}",
+                it.version,
+                it.source,
+                count(it.files, "file")
+            ),
+        );
+    }
+    Ok(())
+}
+
+pub fn install(args: &InstallArgs, output: &mut Output) -> Result<()> {
+    let (mut prefix, supply) =
+        (Prefix::open(&args.switch.prefix.prefix)?, args.network.open()?.into());
+    let (version, dry_run) = (args.version.clone(), args.plan.dry_run);
+    let request = Request { node: args.switch.node.as_deref(), dry_run, supply: &supply };
+    let source = if args.standalone { PiSource::Standalone } else { PiSource::Npm };
+    let staged = match args.artifact.as_ref().zip(args.sha256) {
+        Some((file, sha256)) => {
+            prefix.stage(&Build::of_file(version, file, sha256, None), request)?
+        }
+        None => prefix.stage_choice(&PiChoice { version, source }, request)?,
+    };
+    let switch = prefix.commit(staged)?;
+    Switched::new(&prefix, &switch, dry_run).print(output);
+    Ok(())
+}
+
+pub fn rollback(args: &RollbackArgs, output: &mut Output) -> Result<()> {
+    let (mut prefix, supply) =
+        (Prefix::open(&args.switch.prefix.prefix)?, Network::offline().into());
+    let request =
+        Request { node: args.switch.node.as_deref(), dry_run: args.plan.dry_run, supply: &supply };
+    let staged = prefix.stage_rollback(args.to.as_ref(), request)?;
+    let switch = prefix.commit(staged)?;
+    Switched::new(&prefix, &switch, args.plan.dry_run).print(output);
+    Ok(())
+}
+
+impl<'a> Switched<'a> {
+    pub fn new(prefix: &Prefix, switch: &'a Switch, dry_run: bool) -> Self {
+        let undo = match (&switch.previous, &switch.version, switch.effect) {
+            _ if dry_run || switch.previous == switch.version => None,
+            (Some(previous), ..) => Some(format!("{} --to {previous}", prefix.command("rollback"))),
+            (None, Some(version), Effect::Install) => {
+                Some(format!("{} --version {version}", prefix.command("software remove")))
+            }
+            _ => None,
+        };
+        Self {
+            state: ChangeState::of(switch.effect == Effect::None, dry_run),
+            prefix: prefix.path().display().to_string(),
+            switch,
+            executable: prefix.launcher_path().display().to_string(),
+            undo,
+        }
+    }
+
+    pub fn print(&self, output: &mut Output) {
+        if output.wants_json {
+            return output.json(self);
+        }
+        let Self { state, prefix, switch, executable, undo } = self;
+        let pi = match &switch.version {
+            Some(version) => format!("Pi {version} ({})", switch.source),
+            None => "the archive's Pi".to_owned(),
+        };
+        let (done, planned, what) = match switch.effect {
+            Effect::None => {
+                return output.line(BOLD, format!("Nothing to do: {prefix} already has {pi}"));
+            }
+            Effect::Install => ("Installed", "install", format!("{pi} in {prefix}")),
+            Effect::Repair => ("Repaired", "repair", format!("{pi} in {prefix}")),
+            Effect::Switch => ("Switched", "switch", format!("{prefix} to {pi}")),
+        };
+        let is_planned = matches!(state, ChangeState::Planned);
+        output.line(
+            BOLD,
+            if is_planned { format!("Would {planned} {what}") } else { format!("{done} {what}") },
+        );
+        let node = switch
+            .node
+            .as_ref()
+            .map(|node| format!(", run by {}", node.display()))
+            .unwrap_or_default();
+        match &switch.previous {
+            Some(previous) => {
+                output.line(YELLOW, format!("  ~ {executable} (was {previous}){node}"))
+            }
+            None => output.line(GREEN, format!("  + {executable}{node}")),
+        }
+        undo.iter().for_each(|undo| output.line(PLAIN, format!("Undo: {undo}")));
+    }
+}
+
+pub fn verify(args: &PrefixArg, output: &mut Output) -> Result<u8> {
+    let prefix = Prefix::open(&args.prefix)?;
+    let (findings, files) = (prefix.verify()?, prefix.versions().iter().map(|it| it.files).sum());
+    if output.wants_json {
+        output.json(&Verified { intact: findings.is_empty(), files, findings: &findings });
+    } else if findings.is_empty() {
+        let versions = count(prefix.versions().len(), "version");
+        output.line(
+            BOLD,
+            format!(
+                "Intact: {} of {versions} in {}",
+                count(files, "file"),
+                prefix.path().display()
+            ),
+        );
+    } else {
+        output.line(
+            BOLD,
+            format!("{} in {}", count(findings.len(), "difference"), prefix.path().display()),
+        );
+        for Finding { fault, path } in findings.iter().take(MAX_LINES) {
+            let word = match fault {
+                Fault::Changed => "changed",
+                Fault::Missing => "missing",
+                Fault::Added => "added",
+            };
+            output.line(RED, format!("  {word} {}", path.display()));
+        }
+        if findings.len() > MAX_LINES {
+            output.line(
+                PLAIN,
+                format!("  and {} more, which --json lists", findings.len() - MAX_LINES),
+            );
+        }
+        output.line(PLAIN, "To repair a version, provision or install it again.");
+    }
+    Ok(u8::from(!findings.is_empty()))
+}
+
+pub fn remove(args: &RemoveArgs, output: &mut Output) -> Result<()> {
+    let (mut prefix, version, dry_run) =
+        (Prefix::open(&args.prefix.prefix)?, args.version.as_ref(), args.plan.dry_run);
+    let was_current = prefix.current().cloned();
+    let removed = if dry_run { prefix.removable(version) } else { prefix.remove(version)? };
+    let current = was_current.as_ref().filter(|current| !removed.contains(current));
+    let place = prefix.path().display();
+    if output.wants_json {
+        output.json(&Removed {
+            state: ChangeState::of(removed.is_empty(), dry_run),
+            removed: removed.iter().map(|it| &it.name).collect(),
+            current: current.map(|it| &it.name),
+        });
+    } else if removed.is_empty() {
+        let which = version.map(|version| format!(" {version}")).unwrap_or_default();
+        output.line(BOLD, format!("Nothing to do: {place} has no Pi{which}"));
+    } else {
+        let verb = if dry_run { "Would remove" } else { "Removed" };
+        output.line(BOLD, format!("{verb} {} of Pi from {place}", count(removed.len(), "version")));
+        let launcher = (was_current.is_some() && current.is_none()).then(|| prefix.launcher_path());
+        for path in removed.iter().map(|it| prefix.folder(it)).chain(launcher) {
+            output.line(RED, format!("  - {}", path.display()));
+        }
+        if let (Err(absent), [_, ..]) = (prefix.require_current(), prefix.versions()) {
+            output.line(
+                YELLOW,
+                format!("No version is current; {}", absent.hint.unwrap_or_default()),
+            );
+        }
+    }
+    Ok(())
+}

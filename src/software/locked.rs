@@ -1,0 +1,168 @@
+//! Layers with their locks applied: each locked package is a tree of claims and a local entry.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use jsonc_parser::cst::CstNode;
+
+use super::lock::{Lock, PackagePin, PiPin, Wishes, lock_command};
+use super::modules::Machine;
+use super::unpack::{self, Part};
+use super::{Network, Supply, kit, package_tree};
+use crate::pi::layout::SharedFile;
+use crate::pi::packages::Source as PackageSource;
+use crate::pi::{secrets, unpacked};
+use crate::setup::{Known, Layer, Layers, Setup, Source};
+use crate::store::{Contents, Node, Tree};
+use crate::sys::{Digest, Error, Reason, RelPath, Result};
+
+pub struct Locked {
+    pub layers: Layers,
+    pub(super) supply: Supply,
+    /// Lowest first.
+    locks: Vec<Lock>,
+    /// What a kit was flattened from.
+    provenance: Vec<Layer>,
+    /// By fingerprint, so that planning again unpacks nothing again.
+    unpacked: RefCell<BTreeMap<Digest, (Tree, Contents)>>,
+}
+
+/// A locked package as this machine takes it.
+struct Package {
+    id: String,
+    home: RelPath,
+    parts: Vec<Part>,
+    fingerprint: Digest,
+}
+
+impl Locked {
+    /// Refuses a layer whose lock no longer matches it.
+    pub fn new(layers: Layers, network: Network) -> Result<Self> {
+        let (mut supply, mut locks, mut provenance) =
+            (Supply::from(network), Vec::new(), Vec::new());
+        for layer in &layers.list {
+            let Some(lock) = Lock::matching(layer)? else { continue };
+            locks.push(lock);
+            if let Some((artifacts, record)) = kit::open(layer)? {
+                supply.kits.push(artifacts);
+                provenance = record.layers;
+            }
+        }
+        Ok(Self { layers, supply, locks, provenance, unpacked: RefCell::default() })
+    }
+
+    fn pin(&self, source: &str) -> Option<&PackagePin> {
+        self.locks.iter().rev().find_map(|lock| lock.packages.get(source.trim()))
+    }
+
+    /// One lock for all the layers. Whatever would float is refused.
+    pub(super) fn whole(&self) -> Result<Lock> {
+        let floats = |what: &str, asks: &dyn Fn(&Wishes) -> bool| {
+            let is_asking =
+                |layer: &_| Wishes::of(std::slice::from_ref(layer)).is_ok_and(|it| asks(&it));
+            let layer = self.layers.list.iter().rfind(|layer| is_asking(layer));
+            let error =
+                Error::new(Reason::StaleLock, format!("no lock pins {}", secrets::mask(what)));
+            Error { hint: layer.map(|layer| format!("run: {}", lock_command(layer))), ..error }
+        };
+        let Wishes { pi, packages } = Wishes::of(&self.layers.list)?;
+        let locked =
+            self.locks.iter().rfind(|lock| lock.pi.satisfies(&pi)).map(|lock| lock.pi.clone());
+        let pinned = locked.or_else(|| PiPin::built_in(&pi)).ok_or_else(|| {
+            let version = pi.version.as_ref().map(ToString::to_string).unwrap_or_default();
+            floats(&format!("Pi {version}"), &|wishes| wishes.pi == pi)
+        })?;
+        let packages = packages.into_iter().map(|source| match self.pin(&source) {
+            Some(pin) => Ok((source, pin.clone())),
+            None => Err(floats(&source, &|wishes| wishes.packages.contains(&source))),
+        });
+        Ok(Lock::new(pinned, packages.collect::<Result<_>>()?))
+    }
+
+    /// The layers as one setup, with their `packages` as they are written.
+    pub(super) fn merged(&self, known: &Known) -> Result<Setup> {
+        let mut setup = self.layers.load(known)?;
+        if setup.identity.layers.is_empty() {
+            setup.identity.layers.clone_from(&self.provenance);
+        }
+        Ok(setup)
+    }
+
+    /// Points each locked entry of `settings.json` at its tree, and lists those packages.
+    fn redirect(&self, setup: &mut Setup) -> Result<Vec<Package>> {
+        let Some(settings) = setup.document(SharedFile::Settings)? else { return Ok(Vec::new()) };
+        let text_of = |element: CstNode| match element.as_object() {
+            Some(object) => object.get("source")?.value()?.as_string_lit(),
+            None => element.as_string_lit(),
+        };
+        let elements = settings.object().array_value("packages").map(|list| list.elements());
+        let (machine, mut packages) = (Machine::host(), BTreeMap::new());
+        for text in elements.into_iter().flatten().filter_map(text_of) {
+            let source = text.decoded_value().unwrap_or_default();
+            let id = PackageSource::parse(&source).id;
+            let Some((pin, home)) = self.pin(&source).zip(unpacked::tree(&id)) else { continue };
+            text.set_raw_value(serde_json::Value::from(unpacked::source(&id)).to_string());
+            let parts = pin.parts(&source, machine)?;
+            let fingerprint = unpack::fingerprint(&parts);
+            packages.insert(home.clone(), Package { id: id.to_string(), home, parts, fingerprint });
+        }
+        let name = SharedFile::Settings.name();
+        if let Some(mode) = setup.tree.get(name).and_then(Node::mode) {
+            let blob = setup.contents.add_bytes(settings.to_bytes());
+            setup.tree.set(name, Some(Node::File { blob, mode }));
+        }
+        Ok(packages.into_values().collect())
+    }
+
+    /// Unpacks, all at once, the packages that the target's store does not hold already.
+    fn unpack_missing(&self, packages: &[Package], known: &Known) -> Result<()> {
+        let mut unpacked = self.unpacked.borrow_mut();
+        let stored = known
+            .installed
+            .and_then(|(identity, tree)| Some((identity, known.store.tree(tree, &[]).ok()?)));
+        let stored_tree = |package: &Package| {
+            let (identity, tree) = stored.as_ref()?;
+            let tree = tree.at(&package.home)?.tree()?;
+            let is_whole = || tree.blobs().iter().all(|blob| known.store.has(blob.digest));
+            (identity.locked.get(&package.id) == Some(&package.fingerprint) && is_whole())
+                .then(|| tree.clone())
+        };
+        let mut missing = Vec::new();
+        for package in packages {
+            match stored_tree(package) {
+                Some(tree) => {
+                    drop(unpacked.insert(package.fingerprint, (tree, Contents::default())))
+                }
+                None if unpacked.contains_key(&package.fingerprint) => {}
+                None => missing.push(package),
+            }
+        }
+        let parts: Vec<_> = missing.iter().flat_map(|package| package.parts.clone()).collect();
+        let (all, contents) = package_tree::unpack(&parts, &self.supply)?;
+        for package in missing {
+            let tree = all.at(&package.home).and_then(Node::tree).ok_or_else(|| {
+                Error::new(Reason::InvalidArchive, format!("{} holds no file", package.id))
+            })?;
+            unpacked.insert(package.fingerprint, (tree.clone(), contents.clone()));
+        }
+        Ok(())
+    }
+}
+
+impl Source for Locked {
+    fn load(&self, known: &Known) -> Result<Setup> {
+        let mut setup = self.merged(known)?;
+        if self.locks.iter().all(|lock| lock.packages.is_empty()) {
+            return Ok(setup);
+        }
+        let packages = self.redirect(&mut setup)?;
+        self.unpack_missing(&packages, known)?;
+        for Package { id, home, fingerprint, .. } in packages {
+            let (tree, contents) = &self.unpacked.borrow()[&fingerprint];
+            setup.tree.set_at(&home, Some(Node::dir(tree.clone())));
+            setup.contents.extend(contents);
+            setup.identity.locked.insert(id, fingerprint);
+        }
+        Ok(setup)
+    }
+}

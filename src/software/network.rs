@@ -1,0 +1,143 @@
+//! Downloads. Nothing is configured or opened until the first one, and none is verified here.
+
+use std::collections::HashMap;
+use std::io::{Seek, Write};
+use std::sync::OnceLock;
+
+use semver::Version;
+use serde::Deserialize;
+use tempfile::SpooledTempFile;
+
+use super::modules::Name;
+use super::npmrc::Npmrc;
+use crate::sys::http::{self, Client, Failure, StatusCode, Uri};
+use crate::sys::progress::Progress;
+use crate::sys::{Context, Error, Reason, Result, archive};
+
+const DEFAULT_RELEASES: &str = "https://github.com/earendil-works/pi/releases/download";
+const RELEASES_VARIABLE: &str = "PI_SETUP_SYSTEM_PI_RELEASES";
+/// A longer download goes to a nameless temporary file.
+const IN_MEMORY: usize = 2 << 20;
+
+#[derive(Default)]
+pub struct Network {
+    is_offline: bool,
+    pub(super) registry: Option<Uri>,
+    session: OnceLock<Result<(Npmrc, Client)>>,
+}
+
+#[derive(Deserialize)]
+struct Packument {
+    versions: HashMap<String, Published>,
+}
+
+#[derive(Deserialize)]
+struct Published {
+    dist: Dist,
+}
+
+#[derive(Deserialize)]
+struct Dist {
+    tarball: String,
+}
+
+impl Network {
+    pub fn new(is_offline: bool, registry: Option<Uri>) -> Self {
+        Self { is_offline, registry, session: OnceLock::new() }
+    }
+
+    pub fn offline() -> Self {
+        Self::new(true, None)
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.is_offline
+    }
+
+    /// Refuses under `--offline`. `purpose` completes "cannot".
+    pub(super) fn require(&self, purpose: &str) -> Result<()> {
+        if !self.is_offline {
+            return Ok(());
+        }
+        Err(Error::new(Reason::Network, format!("cannot {purpose} under --offline"))
+            .hinted("run it where there is a network, or provision from a kit that `fetch` made"))
+    }
+
+    fn session(&self) -> Result<&(Npmrc, Client)> {
+        let start = || {
+            let npmrc = Npmrc::load(self.registry.as_ref())?;
+            let client = npmrc.client();
+            Ok((npmrc, client))
+        };
+        self.session.get_or_init(start).as_ref().map_err(Error::clone)
+    }
+
+    /// The tarball of a package, from the registry that npm would ask.
+    pub(super) fn tarball(
+        &self,
+        name: &Name,
+        version: &Version,
+        progress: &Progress,
+    ) -> Result<SpooledTempFile> {
+        let (npmrc, _) = self.session()?;
+        let get = |url: &Uri| self.download(url, Some(npmrc), archive::MAX_BYTES, progress);
+        let usual = npmrc.url(name, &format!("{name}/-/{}-{version}.tgz", name.unscoped()))?;
+        let tarball = get(&usual).or_else(|failure| {
+            if failure.status != Some(StatusCode::NOT_FOUND) {
+                return Err(failure);
+            }
+            // Some registries keep tarballs elsewhere, and only the package's document says where.
+            let document = get(&npmrc.url(name, &name.replace('/', "%2f"))?).ok();
+            let read = |file| serde_json::from_reader(std::io::BufReader::new(file)).ok();
+            let listed = document.and_then(read).and_then(|Packument { versions }| {
+                http::parse_url(&versions.get(&version.to_string())?.dist.tarball)
+            });
+            get(&listed.filter(|listed| *listed != usual).ok_or(failure)?)
+        });
+        tarball.map_err(|failure| match failure.status.map(|status| status.as_u16()) {
+            Some(401 | 403) => failure.error.hinted("check this registry's token in your .npmrc"),
+            Some(404) => failure.error.hinted("check --registry, or the registry in your .npmrc"),
+            _ => failure.error,
+        })
+    }
+
+    /// A file that is no registry's, and so is asked for without credentials.
+    pub(super) fn file(
+        &self,
+        url: &Uri,
+        limit: u64,
+        progress: &Progress,
+    ) -> Result<SpooledTempFile> {
+        Ok(self.download(url, None, limit, progress)?)
+    }
+
+    fn download(
+        &self,
+        url: &Uri,
+        credentials: Option<&Npmrc>,
+        limit: u64,
+        progress: &Progress,
+    ) -> Result<SpooledTempFile, Failure> {
+        self.require(&format!("download {}", http::shown(url)))?;
+        let (_, client) = self.session()?;
+        let scratch = std::env::temp_dir();
+        http::retrying(|| {
+            let mut file = SpooledTempFile::new(IN_MEMORY);
+            let mut response = client.get(url, &|url| credentials?.authorization(url))?;
+            response.stream(limit, &mut |piece| {
+                progress.counting(&mut file).write_all(piece).at("keep a download in", &scratch)
+            })?;
+            file.rewind().at("keep a download in", &scratch)?;
+            Ok(file)
+        })
+    }
+}
+
+/// The address of one file of a Pi release.
+pub fn release_url(version: &Version, file: &str) -> Result<Uri> {
+    let mirror = std::env::var(RELEASES_VARIABLE).ok().filter(|url| !url.is_empty());
+    let base = mirror.as_deref().unwrap_or(DEFAULT_RELEASES).trim_end_matches('/');
+    http::parse_url(&format!("{base}/v{version}/{file}")).ok_or_else(|| {
+        Error::new(Reason::Usage, format!("{RELEASES_VARIABLE} is not an http or https address"))
+    })
+}

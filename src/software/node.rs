@@ -1,0 +1,60 @@
+//! Chooses the Node that runs a Pi from npm.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use semver::{Version, VersionReq};
+
+use crate::sys::{self, Context, Error, Reason, Result, process};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const HINT: &str = "pass --node with the path of a newer one, or use the standalone source";
+
+/// `named` if given; else the first that fits of the `recorded` one and the one on `PATH`.
+pub fn choose(range: &str, named: Option<&Path>, recorded: Option<&Path>) -> Result<PathBuf> {
+    if let Some(path) = named {
+        return fitting(&std::path::absolute(path).at("run", path)?, range);
+    }
+    if let Some(Ok(path)) = recorded.map(|path| fitting(path, range)) {
+        return Ok(path);
+    }
+    let found = process::find("node").ok_or_else(|| {
+        Error::new(
+            Reason::CannotStart,
+            format!("Pi needs Node {range}, and there is no node on PATH"),
+        )
+        .hinted("install Node, pass --node with its path, or use the standalone source")
+    })?;
+    // A version manager may put a folder on PATH that lasts only as long as the shell.
+    let lasting =
+        found.parent().and_then(|folder| sys::canonical(folder).ok()).zip(found.file_name());
+    fitting(&lasting.map_or_else(|| found.clone(), |(folder, name)| folder.join(name)), range)
+}
+
+fn fitting(path: &Path, range: &str) -> Result<PathBuf> {
+    let refusal = |fault: String| {
+        Error::new(Reason::CannotStart, format!("{} {fault}", path.display())).hinted(HINT)
+    };
+    if path.to_str().is_none_or(|text| text.contains(char::is_control)) {
+        return Err(refusal("is not a path that a script can hold".into()));
+    }
+    let answer = process::run(Command::new(path).arg("--version"), PATIENCE).map_err(|error| {
+        error.because(Reason::CannotStart).hinted("pass --node with Node's path")
+    })?;
+    match Version::parse(answer.stdout.trim().trim_start_matches('v')) {
+        Ok(version) if satisfies(&version, range) => Ok(path.to_owned()),
+        Ok(version) => Err(refusal(format!("is Node {version}, and Pi needs {range}"))),
+        Err(_) => {
+            Err(refusal(format!("does not answer --version as Node does ({})", answer.complaint())))
+        }
+    }
+}
+
+/// A range that only npm can read passes; Pi is still started before it becomes current.
+fn satisfies(version: &Version, range: &str) -> bool {
+    let release = Version::new(version.major, version.minor, version.patch);
+    range
+        .split("||")
+        .any(|part| VersionReq::parse(part).map_or(true, |part| part.matches(&release)))
+}

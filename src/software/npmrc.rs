@@ -1,0 +1,200 @@
+//! What the user's npm configuration says about registries, credentials, proxies and authorities.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::sys::http::{self, Client, HeaderValue, Proxies, Uri};
+use crate::sys::{self, Error, Reason, Result, process};
+
+const DEFAULT_REGISTRY: &str = "https://registry.npmjs.org/";
+const ENVIRONMENT: &str = "npm_config_";
+
+pub struct Npmrc {
+    values: HashMap<String, String>,
+}
+
+impl Npmrc {
+    /// In npm's order: `registry`, the environment, the user's file, then the global one. The working
+    /// directory's `.npmrc` is not read, since a checkout could send the user's token elsewhere.
+    pub fn load(registry: Option<&Uri>) -> Result<Self> {
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
+            let (start, key) = name.split_at_checked(ENVIRONMENT.len())?;
+            let is_verbatim = key.starts_with("//");
+            let key = if is_verbatim { key.into() } else { key.to_lowercase().replace('_', "-") };
+            (start.eq_ignore_ascii_case(ENVIRONMENT) && !value.is_empty()).then_some((key, value))
+        });
+        let flag = registry.map(|url| ("registry".to_owned(), url.to_string()));
+        let mut npmrc = Self { values: variables.chain(flag).collect() };
+        let user = npmrc.path("userconfig").or_else(|| Some(std::env::home_dir()?.join(".npmrc")));
+        user.map_or(Ok(()), |path| npmrc.add_file(&path))?;
+        let global = npmrc.path("globalconfig").or_else(|| Some(npmrc.prefix()?.join("etc/npmrc")));
+        global.map_or(Ok(()), |path| npmrc.add_file(&path))?;
+        Ok(npmrc)
+    }
+
+    fn prefix(&self) -> Option<PathBuf> {
+        self.path("prefix").or_else(|| {
+            if cfg!(windows) {
+                return Some(Path::new(&std::env::var_os("APPDATA")?).join("npm"));
+            }
+            Some(sys::canonical(&process::find("node")?).ok()?.parent()?.parent()?.to_owned())
+        })
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<()> {
+        let bytes = match std::fs::read(path) {
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(());
+            }
+            other => other.map_err(|cause| Error::io("read", path, &cause))?,
+        };
+        // Passing over it would quietly ask the public registry for private packages.
+        if bytes.contains(&0) {
+            let message = format!("{} is UTF-16, which npm cannot read", path.display());
+            return Err(Error::new(Reason::Io, message).hinted("save it as UTF-8"));
+        }
+        let text = String::from_utf8_lossy(sys::text::strip_bom(&bytes));
+        // Of two lines the later counts, and of two files the earlier.
+        for (key, value) in entries(&text).into_iter().rev() {
+            self.values.entry(key).or_insert(value);
+        }
+        Ok(())
+    }
+
+    fn get(&self, key: &str) -> Option<&str> {
+        let value = self.values.get(key).map(String::as_str);
+        value.filter(|value| !matches!(*value, "" | "null" | "false"))
+    }
+
+    fn path(&self, key: &str) -> Option<PathBuf> {
+        let path = Path::new(self.get(key)?);
+        let at_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+        Some(at_home.map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest)))
+    }
+
+    pub fn client(&self) -> Client {
+        let (usual, own) = (Proxies::from_environment(), |key| self.get(key).map(str::to_owned));
+        let proxies = Proxies {
+            http: own("proxy").or(usual.http),
+            https: own("https-proxy").or(own("proxy")).or(usual.https),
+            bypass: own("noproxy").or(usual.bypass),
+        };
+        Client::new(proxies, self.path("cafile").into_iter().collect())
+    }
+
+    /// The address of `path` in the registry that has `package`.
+    pub fn url(&self, package: &str, path: &str) -> Result<Uri> {
+        let scoped = package.split_once('/').map(|(scope, _)| format!("{scope}:registry"));
+        let key = scoped.as_deref().filter(|key| self.get(key).is_some()).unwrap_or("registry");
+        let registry = self.get(key).unwrap_or(DEFAULT_REGISTRY).trim_end_matches('/');
+        http::parse_url(&format!("{registry}/{path}")).ok_or_else(|| {
+            Error::new(Reason::Io, format!("npm's `{key}` is not an http or https address"))
+                .hinted("correct it in .npmrc, or pass --registry")
+        })
+    }
+
+    /// The credentials whose key is the longest that `url` starts with, by whole path segments.
+    pub fn authorization(&self, url: &Uri) -> Option<HeaderValue> {
+        let origin = http::origin(url);
+        // A key has no scheme, and must not let a secure registry's token travel in the clear.
+        if !http::is_https(url) && !self.is_registry(&origin) {
+            return None;
+        }
+        let host = origin.split_once(':')?.1;
+        let usual_port = if http::is_https(url) { ":443" } else { ":80" };
+        let host = host.strip_suffix(usual_port).unwrap_or(host).to_lowercase();
+        let path = url.path();
+        if path.split('/').any(|segment| segment.to_lowercase().replace("%2e", ".") == "..") {
+            return None;
+        }
+        let folders = path.rmatch_indices('/').flat_map(|(at, _)| [&path[..=at], &path[..at]]);
+        let mut keys = [path].into_iter().chain(folders).map(|path| format!("{host}{path}"));
+        let mut value = HeaderValue::try_from(keys.find_map(|key| self.credentials(&key))?).ok()?;
+        value.set_sensitive(true);
+        Some(value)
+    }
+
+    fn is_registry(&self, origin: &str) -> bool {
+        let registries = self.values.iter().filter(|(key, _)| key.ends_with("registry"));
+        registries
+            .filter_map(|(_, url)| http::parse_url(url))
+            .any(|url| http::origin(&url) == origin)
+    }
+
+    fn credentials(&self, key: &str) -> Option<String> {
+        let get = |name| self.get(&format!("{key}:{name}"));
+        let pair = || {
+            let password = BASE64_STANDARD.decode(get("_password")?).ok()?;
+            Some(BASE64_STANDARD.encode([get("username")?.as_bytes(), b":", &password].concat()))
+        };
+        match get("_authToken") {
+            Some(token) => Some(format!("Bearer {token}")),
+            None => get("_auth").map(str::to_owned).or_else(pair).map(|it| format!("Basic {it}")),
+        }
+    }
+}
+
+/// The `key = value` lines before any `[section]`.
+fn entries(text: &str) -> Vec<(String, String)> {
+    let lines = text.split(['\r', '\n']).map(str::trim).take_while(|line| !line.starts_with('['));
+    let pairs =
+        lines.filter(|line| !line.starts_with([';', '#'])).filter_map(|l| l.split_once('='));
+    pairs.map(|(key, value)| (expanded(&unquoted(key)), expanded(&unquoted(value)))).collect()
+}
+
+fn unquoted(word: &str) -> String {
+    let word = word.trim();
+    let inner = ['"', '\''].into_iter().find_map(|q| word.strip_prefix(q)?.strip_suffix(q));
+    match inner {
+        Some(inner) => serde_json::from_str(word).unwrap_or_else(|_| inner.to_owned()),
+        None => word.split([';', '#']).next().unwrap_or_default().trim_end().to_owned(),
+    }
+}
+
+/// Fills in `${NAME}`, which stays as it is if unset, and `${NAME?}`, which is then empty.
+fn expanded(text: &str) -> String {
+    let mut pieces = text.split("${");
+    let mut result = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let filled = piece.split_once('}').and_then(|(name, rest)| {
+            let value = std::env::var(name.trim_end_matches('?')).ok();
+            Some(value.or_else(|| name.ends_with('?').then(String::new))? + rest)
+        });
+        result += &filled.unwrap_or_else(|| format!("${{{piece}"));
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_go_only_to_the_address_that_their_key_names() {
+        let text = "registry = \"https://a.test/npm/\"\r\n; a note\n//a.test/npm/:_authToken=one # ours\n\
+                    @s:registry=http://b.test:81\n//b.test:81/:username=u\n//b.test:81/:_password=cA==";
+        let npmrc = Npmrc { values: entries(text).into_iter().collect() };
+        assert_eq!(npmrc.url("@s/x", "p").unwrap(), "http://b.test:81/p");
+        assert_eq!(npmrc.url("@t/x", "p").unwrap(), "https://a.test/npm/p");
+        for (url, expected) in [
+            ("https://a.test/npm/x/-/x-1.0.0.tgz", Some("Bearer one")),
+            ("https://A.test:443/npm/x", Some("Bearer one")),
+            ("http://b.test:81/x", Some("Basic dTpw")),
+            ("http://a.test/npm/x", None),
+            ("https://a.test/npm-other/x", None),
+            ("https://a.test/npm/../other/x", None),
+            ("https://a.test:8443/npm/x", None),
+            ("https://a.test.example/npm/x", None),
+        ] {
+            let sent = npmrc.authorization(&url.parse().unwrap());
+            assert_eq!(sent.as_ref().map(|value| value.to_str().unwrap()), expected, "{url}");
+        }
+    }
+}

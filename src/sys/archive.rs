@@ -1,0 +1,233 @@
+//! The one archive reader: tar, gzipped tar and ZIP. It hands out only files and symlinks that stay
+//! inside the archive's folder, and stops at the limits below.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+
+use tar::EntryType;
+
+use super::{Error, Reason, RelPath, Result, signal};
+
+/// What one archive may inflate to.
+pub const MAX_BYTES: u64 = 1 << 30;
+const MAX_MEMBERS: usize = 200_000;
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_DEPTH: usize = 64;
+/// Tar keeps long names and attributes between members, and they are read whole.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+const BUFFER: usize = 128 << 10;
+
+pub enum Member<'a> {
+    File(Content<'a>),
+    Link(&'a [u8]),
+}
+
+pub struct Content<'a> {
+    pub size: u64,
+    pub is_executable: bool,
+    reader: &'a mut dyn Read,
+    buffer: &'a mut [u8],
+    label: &'a str,
+}
+
+impl Content<'_> {
+    /// Hands exactly `size` bytes to `sink`, piece by piece.
+    pub fn stream(self, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut left = self.size;
+        while left > 0 {
+            signal::check()?;
+            let length = left.min(self.buffer.len() as u64);
+            let piece = &mut self.buffer[..length as usize];
+            self.reader.read_exact(piece).map_err(|cause| unreadable(self.label, cause))?;
+            sink(piece)?;
+            left -= length;
+        }
+        // A ZIP member's checksum is compared at its end.
+        match self.reader.read(&mut [0]).map_err(|cause| unreadable(self.label, cause))? {
+            0 => Ok(()),
+            _ => Err(unreadable(self.label, "a member is longer than it says")),
+        }
+    }
+}
+
+/// Calls `visit` for each file and link, in order; a path may come twice. With `strips_top`, the
+/// first segment of each path is dropped. `label` names the archive in errors.
+pub fn read(
+    source: impl Read + Seek,
+    label: &str,
+    strips_top: bool,
+    visit: &mut dyn FnMut(RelPath, Member) -> Result<()>,
+) -> Result<()> {
+    let mut source = BufReader::with_capacity(BUFFER, source);
+    let (members, bytes, links) = Default::default();
+    let buffer = vec![0; BUFFER];
+    let mut walk = Walk { label, strips_top, visit, members, bytes, links, buffer };
+    match source.fill_buf().map_err(|cause| unreadable(label, cause))? {
+        [0x1f, 0x8b, ..] => {
+            walk.tar(BufReader::with_capacity(BUFFER, flate2::bufread::GzDecoder::new(source)))
+        }
+        [b'P', b'K', 3, 4, ..] => walk.zip(source),
+        start if start.get(257..262) == Some(b"ustar") => walk.tar(source),
+        _ => Err(unreadable(label, "it is neither a tar nor a ZIP archive")),
+    }
+}
+
+fn unreadable(label: &str, cause: impl Display) -> Error {
+    Error::new(Reason::InvalidArchive, format!("cannot unpack {label}: {cause}"))
+        .hinted("get a sound archive from its publisher")
+}
+
+struct Walk<'a> {
+    label: &'a str,
+    strips_top: bool,
+    visit: &'a mut dyn FnMut(RelPath, Member) -> Result<()>,
+    members: usize,
+    bytes: u64,
+    links: HashSet<RelPath>,
+    buffer: Vec<u8>,
+}
+
+impl Walk<'_> {
+    fn tar(&mut self, stream: impl Read) -> Result<()> {
+        let label = self.label;
+        // The library's own words may quote a whole header.
+        let broken =
+            |cause: io::Error| unreadable(label, format_args!("{:.200}", cause.to_string()));
+        let allowance = Cell::new(MAX_HEADER_BYTES);
+        let mut archive = tar::Archive::new(Rationed { stream, allowance: &allowance });
+        for entry in archive.entries().map_err(broken)? {
+            let mut entry = entry.map_err(broken)?;
+            let (name, size) = (entry.path_bytes().into_owned(), entry.size());
+            self.count(size)?;
+            allowance.set(size + MAX_HEADER_BYTES);
+            match entry.header().entry_type() {
+                EntryType::XGlobalHeader => {}
+                kind if kind.is_dir() || name.ends_with(b"/") => drop(self.path(&name)?),
+                EntryType::Regular | EntryType::Continuous => {
+                    let mode = entry.header().mode().unwrap_or_default();
+                    self.file(&name, size, mode, &mut entry)?;
+                }
+                EntryType::Symlink => {
+                    self.link(&name, &entry.link_name_bytes().unwrap_or_default())?
+                }
+                _ => return Err(self.refusal(&name, "is a hard link or a special file")),
+            }
+        }
+        // Gzip's checksum follows tar's end marker.
+        io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).map_err(broken)
+    }
+
+    fn zip(&mut self, source: impl Read + Seek) -> Result<()> {
+        const TYPE: u32 = 0o170_000;
+        let label = self.label;
+        let mut archive = zip::ZipArchive::new(source).map_err(|cause| unreadable(label, cause))?;
+        for index in 0..archive.len() {
+            let mut member = archive.by_index(index).map_err(|cause| unreadable(label, cause))?;
+            // Some Windows tools write their own separator.
+            let slash = |&byte| if byte == b'\\' { b'/' } else { byte };
+            let name: Vec<u8> = member.name_raw().iter().map(slash).collect();
+            let (size, mode) = (member.size(), member.unix_mode().unwrap_or_default());
+            self.count(size)?;
+            if name.ends_with(b"/") {
+                self.path(&name)?;
+            } else if mode & TYPE == 0o120_000 {
+                let mut to = Vec::new();
+                let read = (&mut member).take(MAX_PATH_BYTES as u64 + 1).read_to_end(&mut to);
+                read.map_err(|cause| unreadable(label, cause))?;
+                self.link(&name, &to)?;
+            } else {
+                self.file(&name, size, mode, &mut member)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, size: u64) -> Result<()> {
+        self.members += 1;
+        self.bytes = self.bytes.saturating_add(size);
+        let excess = if self.bytes > MAX_BYTES {
+            format!("it inflates past the limit of {} GiB", MAX_BYTES >> 30)
+        } else if self.members > MAX_MEMBERS {
+            format!("it has more than the limit of {MAX_MEMBERS} members")
+        } else {
+            return Ok(());
+        };
+        Err(unreadable(self.label, excess).because(Reason::LimitExceeded))
+    }
+
+    fn refusal(&self, name: &[u8], fault: &str) -> Error {
+        unreadable(self.label, format_args!("{:.200} {fault}", String::from_utf8_lossy(name)))
+    }
+
+    /// Where the member `name` goes.
+    fn path(&self, name: &[u8]) -> Result<RelPath> {
+        let segments = || name.split(|&byte| byte == b'/');
+        if name.starts_with(b"/") || !segments().all(|s| is_blank(s) || is_name(s)) {
+            return Err(self.refusal(name, "leaves the archive's folder, or is not a file name"));
+        }
+        if name.len() > MAX_PATH_BYTES || segments().count() > MAX_DEPTH {
+            let fault =
+                format!("is past the limit of {MAX_PATH_BYTES} bytes or {MAX_DEPTH} levels");
+            return Err(self.refusal(name, &fault).because(Reason::LimitExceeded));
+        }
+        let mut path = RelPath::ROOT;
+        for segment in segments().skip(self.strips_top.into()).filter(|s| !is_blank(s)) {
+            if self.links.contains(&path) {
+                return Err(self.refusal(name, "lies beneath a link"));
+            }
+            path = path.join(segment);
+        }
+        Ok(path)
+    }
+
+    fn file(&mut self, name: &[u8], size: u64, mode: u32, reader: &mut dyn Read) -> Result<()> {
+        let path = self.path(name)?;
+        if path.is_root() {
+            return Ok(());
+        }
+        let (label, buffer, is_executable) = (self.label, &mut self.buffer[..], mode & 0o111 != 0);
+        (self.visit)(path, Member::File(Content { size, is_executable, reader, buffer, label }))
+    }
+
+    /// `..` may only lead the target: after another link, it could climb anywhere.
+    fn link(&mut self, name: &[u8], to: &[u8]) -> Result<()> {
+        let path = self.path(name)?;
+        let steps = || to.split(|&byte| byte == b'/').filter(|step| !is_blank(step));
+        let climbs = steps().take_while(|step| *step == b"..").count();
+        let stays_inside = !matches!(to, [] | [b'/', ..])
+            && to.len() <= MAX_PATH_BYTES
+            && climbs < path.segments().count()
+            && steps().skip(climbs).all(is_name);
+        if !stays_inside {
+            return Err(self.refusal(name, "is a link that leaves the archive's folder"));
+        }
+        self.links.insert(path.clone());
+        (self.visit)(path, Member::Link(to))
+    }
+}
+
+fn is_blank(segment: &[u8]) -> bool {
+    matches!(segment, b"" | b".")
+}
+
+fn is_name(segment: &[u8]) -> bool {
+    RelPath::is_name(segment) && !segment.iter().any(|b| *b == b'\\' || b.is_ascii_control())
+}
+
+/// Fails once more is read than has been allowed.
+struct Rationed<'a, R> {
+    stream: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.stream.read(buffer)?;
+        let left = self.allowance.get().checked_sub(length as u64);
+        self.allowance
+            .set(left.ok_or_else(|| io::Error::other("a header or trailer is too long"))?);
+        Ok(length)
+    }
+}
