@@ -194,6 +194,11 @@ impl Document {
         self.edit(|text, layout| keep_only(self.top(), text, &setup, layout));
     }
 
+    /// Gives each package the source that `redirect` has for its present one, if any.
+    pub fn redirect_packages(&self, redirect: &mut dyn FnMut(&str) -> Option<String>) {
+        self.edit(|text, _| with_sources(text, &["packages", "", "source"], redirect));
+    }
+
     /// Removes the host-state keys, and says whether there were any.
     pub fn remove_host_state(&self) -> bool {
         let before = self.object();
@@ -204,6 +209,25 @@ impl Document {
         });
         self.object() != before
     }
+}
+
+/// Rewrites the strings along `keys`, in which `""` stands for each element of a list.
+fn with_sources(
+    text: &str,
+    keys: &[&str],
+    redirect: &mut dyn FnMut(&str) -> Option<String>,
+) -> String {
+    if let [key, rest @ ..] = keys
+        && text.starts_with(['{', '['])
+    {
+        let mut container = Container::split(text);
+        for item in container.items.iter_mut().filter(|item| item.key == *key) {
+            item.value = item.value.take().map(|value| with_sources(&value, rest, redirect).into());
+        }
+        return container.to_string();
+    }
+    let source = Json::of(text).as_str().and_then(redirect);
+    source.map_or_else(|| text.to_owned(), |source| serde_json::Value::from(source).to_string())
 }
 
 fn list(place: Place, above: &[String], text: &str, entries: &mut Vec<(EntryId, Json)>) {

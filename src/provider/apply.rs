@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::args::ApplyArgs;
 use super::bundle::Bundle;
-use super::open;
 use super::plan::{DOMAIN, WirePlan};
 use super::refusal::{PlanEcho, Refusal, Result};
 use super::vocabulary::{Operation, Reason, ReplyState};
+use super::{Body, open, software};
 use crate::pi::document;
 use crate::store::SlotId;
 use crate::sys::{self, Context, Digest, LockMode};
@@ -27,7 +27,7 @@ pub struct Applied {
     setup_id: Option<String>,
 }
 
-pub fn apply(args: &ApplyArgs) -> Result<Applied> {
+pub fn apply(args: &ApplyArgs) -> Result<Body> {
     let (approved, plan_digest) = read_plan(args)?;
     let order = &approved.order;
     let mismatch = Reason::DigestMismatch;
@@ -36,6 +36,9 @@ pub fn apply(args: &ApplyArgs) -> Result<Applied> {
         || "another release made the plan",
     )?;
     mismatch.unless(order.bundle == args.bundle.echo(), || "the bundle is not the plan's")?;
+    if approved.software.is_some() {
+        return software::apply(args, &approved, plan_digest).map(Body::SoftwareApplied);
+    }
     let bundle =
         Bundle::open(&args.bundle).map_err(|refusal| refusal.echoing(args.bundle.echo()))?;
     let intent = order.intent(bundle.as_ref())?;
@@ -47,11 +50,7 @@ pub fn apply(args: &ApplyArgs) -> Result<Applied> {
     target.require_existing()?;
     target.require_settled()?;
     order.require_scope_of(&target).map_err(failed)?;
-    let is_current = order
-        .expires_at
-        .parse()
-        .is_ok_and(|expiry: jiff::Timestamp| jiff::Timestamp::now() < expiry);
-    Reason::Stale.unless(is_current, || format!("the plan expired at {}", order.expires_at))?;
+    order.require_unexpired()?;
     let last = target.state().ok().flatten().and_then(|state| state.last.approval.as_ref());
     Reason::Stale.unless(
         last.is_none_or(|last| last.plan_digest != plan_digest),
@@ -75,14 +74,14 @@ pub fn apply(args: &ApplyArgs) -> Result<Applied> {
     };
     let request = Request { approval: Some(approval), review: Some(&review), ..intent.into() };
     let outcome = target.change(&request).map_err(failed)?;
-    Ok(Applied {
+    Ok(Body::Applied(Applied {
         state: ReplyState::Verified,
         plan: echo,
         backup_ref: outcome.slot.map(|slot| slot.id),
         operation: order.operation,
         target_identity_digest: identity.get(),
         setup_id: outcome.plan.installed.map(|installed| installed.setup.id),
-    })
+    }))
 }
 
 fn read_plan(args: &ApplyArgs) -> Result<(WirePlan, Digest)> {

@@ -100,6 +100,12 @@ pub struct ApplyArgs {
     /// The digest of this executable
     #[arg(long, value_name = "DIGEST")]
     pub provider_release_digest: Digest,
+    /// For software operations: where Pi is installed
+    #[arg(long, value_name = "DIR")]
+    pub prefix: Option<PathBuf>,
+    /// For software operations: the file of each artifact in the plan
+    #[arg(long, value_name = "FILE")]
+    pub software_artifact: Vec<PathBuf>,
     #[command(flatten)]
     pub bundle: BundleArgs,
 }

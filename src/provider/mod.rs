@@ -10,6 +10,7 @@ mod order;
 mod plan;
 mod recover;
 mod refusal;
+mod software;
 mod status;
 pub mod vocabulary;
 
@@ -43,6 +44,7 @@ enum Body {
     Valid(bundle::Valid),
     Planned(Box<plan::Planned>),
     Applied(apply::Applied),
+    SoftwareApplied(software::Applied),
     Recovered(recover::Recovery),
     Status(Box<status::Status>),
     Refused(Refusal),
@@ -66,7 +68,7 @@ pub fn run(command: Command) -> Reply {
         Command::ProviderInfo => Reply(Body::Info(info::info())),
         Command::ValidateBundle { bundle, .. } => Reply::of(bundle::validate(&bundle), Body::Valid),
         Command::PlanOperation(args) => Reply::of(plan::plan(&args).map(Box::new), Body::Planned),
-        Command::ApplyOperation(args) => Reply::of(apply::apply(&args), Body::Applied),
+        Command::ApplyOperation(args) => Reply::of(apply::apply(&args), |body| body),
     }
 }
 

@@ -90,6 +90,14 @@ impl Order {
         })
     }
 
+    pub fn require_unexpired(&self) -> Result<()> {
+        let is_current = self
+            .expires_at
+            .parse()
+            .is_ok_and(|expiry: jiff::Timestamp| jiff::Timestamp::now() < expiry);
+        Reason::Stale.unless(is_current, || format!("the plan expired at {}", self.expires_at))
+    }
+
     pub fn scope(&self) -> Scope {
         self.target_scope.unwrap_or_default()
     }
@@ -133,6 +141,11 @@ impl Order {
                     ));
                 }
                 Intent::PatchRegion(section.as_bytes())
+            }
+            (Operation::Launch, ..) => {
+                return Err(
+                    Reason::UnsupportedOperation.refuse("launch is a command, and has no plan")
+                );
             }
             _ => {
                 return Err(Reason::UnsupportedOperation.refuse(

@@ -10,7 +10,9 @@ use super::effects::effects;
 use super::order::Order;
 use super::refusal::Result;
 use super::vocabulary::{Profile, ReplyState};
-use super::{PROTOCOL_VERSION, PROVIDER_ID, VERSION, build_digest, canonical_target, open};
+use super::{
+    PROTOCOL_VERSION, PROVIDER_ID, VERSION, build_digest, canonical_target, open, software,
+};
 use crate::sys::{self, Digest, LockMode, RelPath};
 use crate::target::{Plan, Scope, Target};
 
@@ -30,7 +32,9 @@ pub struct WirePlan {
     projection_profile_digest: Option<Digest>,
     restore_target_digest: Option<Digest>,
     platform: Platform,
-    effects: Vec<String>,
+    pub effects: Vec<String>,
+    #[serde(flatten)]
+    pub software: Option<software::Plan>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native_capture: Option<NativeCapture>,
 }
@@ -63,6 +67,9 @@ pub struct Planned {
 pub fn plan(args: &PlanArgs) -> Result<Planned> {
     let planned = || {
         let order = Order::of(args)?;
+        if software::serves(order.operation) {
+            return software::plan(args, &order).map(Planned::of);
+        }
         let bundle = Bundle::open(&args.bundle)?;
         let intent = order.intent(bundle.as_ref())?;
         let target = open(&args.target, LockMode::Shared, Some(order.scope()))?;
@@ -71,17 +78,22 @@ pub fn plan(args: &PlanArgs) -> Result<Planned> {
         if order.scope() == Scope::Global {
             order.require_scope_of(&target)?;
         }
-        let plan = WirePlan::of(&order, &target, &target.rehearse(&intent.into())?)?;
-        Ok(Planned {
+        Ok(Planned::of(WirePlan::of(&order, &target, &target.rehearse(&intent.into())?)?))
+    };
+    planned().map_err(|refusal: super::Refusal| refusal.echoing(args.bundle.echo()))
+}
+
+impl Planned {
+    fn of(plan: WirePlan) -> Self {
+        Self {
             state: ReplyState::Planned,
             plan_digest: plan.digest(),
             effects: plan.effects.clone(),
             expected_target_digest: plan.expected_target_digest,
-            bundle: order.bundle.clone(),
+            bundle: plan.order.bundle.clone(),
             plan,
-        })
-    };
-    planned().map_err(|refusal: super::Refusal| refusal.echoing(args.bundle.echo()))
+        }
+    }
 }
 
 impl WirePlan {
@@ -106,6 +118,7 @@ impl WirePlan {
             restore_target_digest: source.map(|_| target.identity_after(plan)).transpose()?,
             platform: Platform { os: std::env::consts::OS.to_owned(), arch: arch.to_owned() },
             effects: effects(plan),
+            software: None,
             native_capture: is_captured.then(|| NativeCapture {
                 roots: plan.before.surface.roots().cloned().collect(),
                 excluded: excluded(),

@@ -22,7 +22,10 @@ macro_rules! words {
 
 words! {
     /// The operations that are declared, which are those that work.
-    Operation { Install, Replace, Backup, Restore, Remove, PatchInstructionRegion }
+    Operation {
+        Install, Replace, Backup, Restore, Remove, PatchInstructionRegion,
+        SoftwareInstall, SoftwareUpdate, SoftwareRemove, Launch,
+    }
 }
 
 words! {
@@ -74,6 +77,7 @@ pub const COMMANDS: &[&str] = &[
     "apply-operation",
     "recover-operation",
     "status",
+    "launch",
 ];
 pub const PLAN_REQUEST_FIELDS: &[&str] = &["target_scope", "capture_mode", "instruction_section"];
 pub const STATUS_REQUEST_FIELDS: &[&str] = &["target_scope"];

@@ -113,7 +113,7 @@ impl Prefix {
             return Ok(Staged { switch, next: None });
         }
         let before = (self.versions.clone(), self.current().cloned());
-        self.hold()?;
+        self.hold(crate::target::PATIENCE)?;
         if before != (self.versions.clone(), self.current().cloned()) {
             (switch, found) = self.plan(goal, request)?;
         }

@@ -3,8 +3,6 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use jsonc_parser::cst::CstNode;
-
 use super::lock::{Lock, PackagePin, PiPin, Wishes, lock_command};
 use super::modules::Machine;
 use super::unpack::{self, Part};
@@ -91,20 +89,22 @@ impl Locked {
     /// Points each locked entry of `settings.json` at its tree, and lists those packages.
     fn redirect(&self, setup: &mut Setup) -> Result<Vec<Package>> {
         let Some(settings) = setup.document(SharedFile::Settings)? else { return Ok(Vec::new()) };
-        let text_of = |element: CstNode| match element.as_object() {
-            Some(object) => object.get("source")?.value()?.as_string_lit(),
-            None => element.as_string_lit(),
-        };
-        let elements = settings.object().array_value("packages").map(|list| list.elements());
+        let mut pinned = Vec::new();
+        settings.redirect_packages(&mut |source| {
+            let id = PackageSource::parse(source).id;
+            pinned.push((
+                unpacked::tree(&id)?,
+                id.to_string(),
+                self.pin(source)?,
+                source.to_owned(),
+            ));
+            Some(unpacked::source(&id))
+        });
         let (machine, mut packages) = (Machine::host(), BTreeMap::new());
-        for text in elements.into_iter().flatten().filter_map(text_of) {
-            let source = text.decoded_value().unwrap_or_default();
-            let id = PackageSource::parse(&source).id;
-            let Some((pin, home)) = self.pin(&source).zip(unpacked::tree(&id)) else { continue };
-            text.set_raw_value(serde_json::Value::from(unpacked::source(&id)).to_string());
+        for (home, id, pin, source) in pinned {
             let parts = pin.parts(&source, machine)?;
             let fingerprint = unpack::fingerprint(&parts);
-            packages.insert(home.clone(), Package { id: id.to_string(), home, parts, fingerprint });
+            packages.insert(home.clone(), Package { id, home, parts, fingerprint });
         }
         let name = SharedFile::Settings.name();
         if let Some(mode) = setup.tree.get(name).and_then(Node::mode) {

@@ -4,6 +4,7 @@
 //! record is never ours. Reading needs no lock, as every file is replaced whole.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -170,12 +171,12 @@ impl Prefix {
     }
 
     /// Takes the lock, creating the prefix if need be, and reads it again.
-    pub fn hold(&mut self) -> Result<()> {
+    pub fn hold(&mut self, patience: Duration) -> Result<()> {
         while self.held.is_none() {
             let mut created = Vec::new();
             let records = Dir::create_all(&self.path.join(RECORDS), &mut created)?;
             let root = Dir::open(&self.path)?;
-            let Some(lock) = Lock::acquire(&records, LOCK, LockMode::Exclusive, PATIENCE)? else {
+            let Some(lock) = Lock::acquire(&records, LOCK, LockMode::Exclusive, patience)? else {
                 continue;
             };
             signal::defer();
@@ -207,7 +208,7 @@ impl Prefix {
         if self.removable(version).is_empty() && !self.path.join(RECORDS).join(STAGING).exists() {
             return Ok(Vec::new());
         }
-        self.hold()?;
+        self.hold(PATIENCE)?;
         let removed = self.removable(version);
         if self.current().is_some_and(|current| removed.contains(current)) {
             let bin = self.bin()?;

@@ -35,7 +35,12 @@ pub struct Pin {
 impl Release {
     /// The releases whose pins are built in, oldest first.
     pub fn built_in() -> Vec<Self> {
-        let all: BTreeMap<_, _> = serde_json::from_str(PINS).expect("a test reads the pins");
+        // No test has an archive with a published digest, so a debug build takes other pins.
+        let stand_in =
+            cfg!(debug_assertions).then(|| std::env::var("PI_SETUP_SYSTEM_TEST_PINS").ok());
+        let all: BTreeMap<_, _> =
+            serde_json::from_str(stand_in.flatten().as_deref().unwrap_or(PINS))
+                .expect("a test reads the pins");
         all.into_iter().map(|(version, archives)| Self { version, archives }).collect()
     }
 
