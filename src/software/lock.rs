@@ -256,7 +256,7 @@ mod tests {
     #[test]
     fn the_built_in_lock_is_as_the_lock_command_writes_it() {
         let lock = Lock::parse(BUILT_IN.as_bytes(), Path::new("built in")).unwrap();
-        assert_eq!(String::from_utf8(lock.to_bytes()).unwrap(), BUILT_IN);
+        assert!(lock.to_bytes() == BUILT_IN.as_bytes());
         assert!(!BUILT_IN.contains("://"));
     }
 }

@@ -35,7 +35,7 @@ pub struct Stat {
 pub(super) enum Open {
     Read,
     /// With this mode, less the umask.
-    CreateNew(u16),
+    CreateNew(#[cfg_attr(windows, expect(dead_code, reason = "it has no modes"))] u16),
     Append,
 }
 
