@@ -3,6 +3,7 @@
 //! A message shows a URL without its query and credentials, since those may be secret.
 
 mod proxy;
+mod resolver;
 mod roots;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use ureq::Agent;
 pub use ureq::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, header};
 use ureq::tls::TlsConfig;
+use ureq::unversioned::transport::DefaultConnector;
 
 pub use proxy::Proxies;
 
@@ -150,7 +152,11 @@ impl Client {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(STALL_TIMEOUT))
             .timeout_per_write(Some(STALL_TIMEOUT));
-        Ok(agents.entry(key).or_insert(config.build().into()).clone())
+        let (connector, resolver) = (DefaultConnector::default(), resolver::Remembering::default());
+        Ok(agents
+            .entry(key)
+            .or_insert(Agent::with_parts(config.build(), connector, resolver))
+            .clone())
     }
 }
 
