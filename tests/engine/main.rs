@@ -15,6 +15,7 @@ mod first_use;
 #[cfg(unix)]
 mod format;
 mod json_files;
+mod json_layouts;
 #[cfg(unix)]
 mod laws;
 #[cfg(unix)]
