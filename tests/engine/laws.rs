@@ -166,7 +166,7 @@ impl History {
             assert!(code == Some(has_drift.into()) || !setup.is_all_leaves(), "drift in {found:?}");
         }
         let reply = self.change(&line, to.map_or(&[], |setup| &setup.extra_paths));
-        if is_blocked || self.claims.is_clear() {
+        if is_blocked || (self.claims.is_clear() && !self.claims.may_uncover_a_link_for(to)) {
             assert_eq!(reply.is_none(), is_blocked, "{line} on {found:?}");
         }
         if reply.is_none() {

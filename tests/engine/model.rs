@@ -258,6 +258,11 @@ impl Claims {
         self.displaced.take_if(|_| is_unclear);
     }
 
+    /// A displaced folder that comes back may hold a link that is in the next setup's way.
+    pub fn may_uncover_a_link_for(&self, next: Option<&Setup>) -> bool {
+        next.zip(self.displaced.as_ref()).is_some_and(|(next, old)| next.is_blocked_by_a_link(old))
+    }
+
     pub fn is_clear(&self) -> bool {
         self.setup.is_none() || self.displaced.is_some()
     }

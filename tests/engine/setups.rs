@@ -221,3 +221,15 @@ fn odd_names_are_restored() {
     sandbox.ok("restore");
     assert_eq!(sandbox.target.surface(), start);
 }
+
+#[test]
+fn a_folder_that_exact_displaces_comes_back_though_an_earlier_setup_had_files_in_it() {
+    let sandbox = Sandbox::quick();
+    sandbox.setup("folder", &[("skills/a/SKILL.md", "theirs")]);
+    sandbox.setup("file", &[("skills/a", "theirs")]);
+    let start = sandbox.target.write("skills/a/notes.md", "mine").surface();
+    for line in ["install folder", "select file --exact", "remove"] {
+        sandbox.ok(line);
+    }
+    assert_eq!(sandbox.target.surface(), start);
+}

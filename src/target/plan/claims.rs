@@ -23,11 +23,13 @@ pub fn reconcile(
     texts: &Texts,
     obstacles: &mut Vec<Obstacle>,
 ) -> (Tree, Tree) {
-    Reconciler { spared, texts, obstacles }.directory(sides, &RelPath::ROOT)
+    Reconciler { spared, replaces_links: spared.is_some(), texts, obstacles }
+        .directory(sides, &RelPath::ROOT)
 }
 
 struct Reconciler<'a> {
     spared: Option<&'a Surface>,
+    replaces_links: bool,
     texts: &'a Texts<'a>,
     obstacles: &'a mut Vec<Obstacle>,
 }
@@ -98,7 +100,7 @@ impl Reconciler<'_> {
         let is_ours = |link: &Node| [spot.claim, wanted].contains(&Some(link));
         if matches!(spot.found, Some(link @ Node::Link(_)) if !is_ours(link))
             && spot.claim.or(wanted).is_some()
-            && self.spared.is_none()
+            && !self.replaces_links
         {
             let hint =
                 "move the link away, or pass --exact to install, select or reinstall to replace it";
@@ -126,7 +128,10 @@ impl Reconciler<'_> {
                 )
             }
             Some(leaf) => {
+                // What is in the claim's way is displaced, and so is no extra.
+                let spared = self.spared.take();
                 let bare = self.end_claim(spot);
+                self.spared = spared;
                 (Some(placed(leaf, spot, bare.as_ref())), bare)
             }
         }
