@@ -29,6 +29,8 @@ fn a_patch_keeps_every_other_byte() {
             patch(&sandbox, REGION).perform();
             assert_eq!(sandbox.target.read("AGENTS.md"), after.replace("{}", REGION));
         }
+        let backups = sandbox.status()["backups"].take();
+        assert_eq!(backups[1]["held"], false, "a patch displaces nothing: {before:?}");
         let digest = Digest::of(REGION).to_string();
         assert_eq!(sandbox.status()["instruction_region"]["section_sha256"], digest);
     }

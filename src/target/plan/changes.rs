@@ -135,13 +135,16 @@ fn describe_entries(
     change.displaces = loses_comment || change.entries.iter().any(|entry| entry.displaces);
 }
 
-/// ai-stp's region is no loss while it is carried over.
+/// ai-stp's region is no loss while it is carried over or patched.
 fn loses_instructions(nodes: [Option<&Node>; 3], texts: &Texts) -> Result<bool> {
     let [old, new, claim] = nodes.map(|node| match texts.text(&RelPath::top(AGENTS), node) {
         Err(error) if error.reason == Reason::Damaged => Ok(None),
         other => other,
     });
     let (Some(old), Some(new)) = (old?, new?) else { return Ok(true) };
+    if region::find(&new).is_some() && region::same_outside(&old, &new) {
+        return Ok(false);
+    }
     let is_carried = region::find(&old).is_some_and(|region| region::find(&new) == Some(region));
     let rest_survives = [&claim?.unwrap_or_default(), &new, &Vec::new()]
         .iter()
