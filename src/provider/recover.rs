@@ -19,8 +19,8 @@ pub struct Recovery {
     restored_from: Option<SlotId>,
     backup_ref: Option<SlotId>,
     changed_files: usize,
-    /// The consumer takes the plan's expected digest here for a rollback. A complete change can
-    /// leave the digest as it was, so then this is left out and the consumer asks `status`.
+    /// The consumer takes the plan's expected digest here for a rollback. Where a complete
+    /// change left the digest as it was, this is left out and the consumer asks `status`.
     #[serde(skip_serializing_if = "Option::is_none")]
     target_digest: Option<Digest>,
     target_identity_digest: Digest,
@@ -40,6 +40,8 @@ pub fn recover(path: &Path, dry_run: bool) -> Result<Recovery> {
         }
     };
     let identity = target.identity(&target.survey()?)?;
+    let would_mislead = phase == Some(Phase::Committed)
+        && target.state()?.is_some_and(|state| state.last.precondition == identity);
     Ok(Recovery {
         state: if dry_run { ReplyState::Planned } else { ReplyState::Verified },
         recovered: phase.is_some() && !dry_run,
@@ -48,7 +50,7 @@ pub fn recover(path: &Path, dry_run: bool) -> Result<Recovery> {
         restored_from: outcome.as_ref().and_then(|outcome| outcome.plan.source),
         backup_ref: outcome.as_ref().and_then(|outcome| outcome.slot.as_ref()).map(|slot| slot.id),
         changed_files: outcome.map_or(0, |outcome| outcome.plan.changes.len()),
-        target_digest: (phase != Some(Phase::Committed)).then_some(identity),
+        target_digest: (!would_mislead).then_some(identity),
         target_identity_digest: identity,
     })
 }

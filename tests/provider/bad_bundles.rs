@@ -191,6 +191,9 @@ fn sizes_are_judged_before_anything_is_read() {
     });
     assert_refused(&sandbox, &too_much.write(&sandbox), "limit_exceeded", "sum of the files");
 
+    let dense = edited(|bundle| bundle.add_member("bundle.json", &"0,".repeat(600_000)));
+    assert_refused(&sandbox, &dense.write(&sandbox), "limit_exceeded", "values");
+
     let crowded = sound().write_edited(&sandbox, |zip| {
         let counts = zip.len() - 14;
         zip[counts..][..4].copy_from_slice(&[0xf0; 4]);

@@ -30,6 +30,7 @@ fn with_5000_slots_it_lists_the_newest_that_fit_and_the_last_operations_own() {
     let [recent @ .., source] = &reply["backups"].as_array().unwrap()[..] else { panic!() };
     assert_eq!((&recent[0]["backup_ref"], &source["backup_ref"]), (&newest, &oldest));
     assert_eq!(source["native_snapshot"]["target_state"], "matches");
+    assert!(recent.len() > 1000, "{}", recent.len());
     for (listed, number) in recent.iter().zip((1..=5001).rev()) {
         assert_eq!(listed["backup_ref"], slot(number));
     }

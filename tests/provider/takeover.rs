@@ -3,7 +3,9 @@
 use pi_setup_system::sys::Digest;
 use serde_json::{Value, json};
 
-use crate::common::{RECORDS, Run, Sandbox, Snapshot};
+#[cfg(unix)]
+use crate::common::Run;
+use crate::common::{RECORDS, Sandbox, Snapshot};
 use crate::consumer::{Consumer, sandbox};
 
 const STAMP: &str = "NDDEV-PI-SETUP.json";

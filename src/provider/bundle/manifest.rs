@@ -20,6 +20,8 @@ pub const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_DOCUMENT_BYTES: u64 = 8 << 20;
 /// A larger document must be canonical as it stands: as a value it takes 50 times its size.
 const MAX_LOOSE_DOCUMENT_BYTES: usize = 1 << 20;
+/// Counted by their commas. Each short value takes far more room in memory than in the text.
+const MAX_VALUES: usize = 500_000;
 /// `status` repeats them, and its reply has a limit.
 const MAX_COMPONENT_ID_BYTES: usize = 128 << 10;
 
@@ -128,6 +130,10 @@ impl Manifest {
     /// Reads the manifest, which must have the digest `expected`.
     pub fn read(archive: &Archive, expected: &str) -> Result<Self> {
         let bytes = archive.read(MANIFEST, MAX_DOCUMENT_BYTES)?;
+        let commas = bytes.iter().filter(|&&byte| byte == b',').count();
+        Reason::LimitExceeded.unless(commas <= MAX_VALUES, || {
+            format!("{MANIFEST} has more than {MAX_VALUES} values")
+        })?;
         let header: Header = parse(MANIFEST, &bytes)?;
         require_format(&header.bundle_format)?;
         Reason::UnsupportedProtocolVersion.unless(
