@@ -2,7 +2,9 @@
 
 import json
 import random
+import re
 import shutil
+import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +26,8 @@ MAX_FILES = 8192
 MAX_BYTES = 64 << 20
 compiler.MAX_FILES = MAX_FILES  # type: ignore[misc]
 
+type Targets = tuple[float | None, float | None]
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -39,6 +43,7 @@ class Provider:
 
     def timed(self, lap: Lap, command: str, *arguments: str) -> Reply:
         reply: Reply = json.loads(lap.time(self.program, *self.consumer.words(command, *arguments)))
+        assert not reply.get("rejected"), f"{self.name} refused: {reply}"
         return reply
 
     def change(self, operation: str, setup_for: Callable[[int], Setup], lap: Lap) -> None:
@@ -47,7 +52,7 @@ class Provider:
         planned = self.timed(lap, "plan-operation", *order.plan_arguments())
         plan = order.accept_plan(planned, planned["expected_target_digest"])
         applied = self.timed(lap, "apply-operation", *order.apply_arguments(plan))
-        assert order.outcome(plan, applied) == "verified", applied
+        assert order.outcome(plan, applied) == "verified"
         found = snapshot(self.consumer.target, (RECORDS, "NDDEV-PI-PROVIDER.json"))
         # The old provider writes settings.json in a layout of its own.
         wanted = dict(setup.content)
@@ -81,7 +86,10 @@ def add_setup(bench: Bench, name: str, files: Mapping[str, str | bytes]) -> Setu
 def revisions(bench: Bench, files: int) -> Callable[[int], Setup]:
     """Each differs from the one before in a tenth of its files, so no provider has seen it."""
     samples = Samples(1)
-    home = samples.home(files)
+    # The old provider refuses to update a .json file that is not JSON.
+    home = {
+        re.sub(r"(/.*)\.json$", r"\1.txt", name): text for name, text in samples.home(files).items()
+    }
     setups: list[Setup] = []
 
     def revision(number: int) -> Setup:
@@ -94,41 +102,48 @@ def revisions(bench: Bench, files: int) -> Callable[[int], Setup]:
     return revision
 
 
-def validate_then_replace(bench: Bench, files: int, runs: int, target: float) -> Iterator[Row]:
+def validate_then_replace(bench: Bench, files: int, runs: int, targets: Targets) -> Iterator[Row]:
     revision, both = revisions(bench, files), [provider(bench, OURS), provider(bench, OLD)]
 
     for each in both:
         each.change("install", revision, Lap(0))
     validating: dict[str, Contender] = {it.name: partial(it.validate, revision(0)) for it in both}
-    yield Row(f"`validate-bundle`, {files:,} files", bench.race(validating, runs), 2, MEMORY_LIMIT)
+    work = f"`validate-bundle`, {files:,} files"
+    yield Row(work, bench.race(validating, runs), targets[0], MEMORY_LIMIT)
 
     replacing: dict[str, Contender] = {
         it.name: partial(it.change, "replace", lambda number: revision(number + 1)) for it in both
     }
     work = f"Plan and apply a `replace`, {files:,} files"
-    yield Row(work, bench.race(replacing, runs), target, MEMORY_LIMIT)
+    yield Row(work, bench.race(replacing, runs), targets[1], MEMORY_LIMIT)
 
 
 def large(bench: Bench) -> Iterator[Row]:
-    yield from validate_then_replace(bench, min(2000 * bench.scale, MAX_FILES), runs=5, target=5)
+    yield from validate_then_replace(bench, min(2000 * bench.scale, MAX_FILES), 5, (2, 5))
 
 
 def small(bench: Bench) -> Iterator[Row]:
-    yield from validate_then_replace(bench, 5, runs=15, target=2)
+    """No ratio is asked: starting a process and the flushes are most of either provider's time."""
+    yield from validate_then_replace(bench, 5, 15, (None, None))
 
 
 def held_slots(bench: Bench) -> Iterator[Row]:
     files, slots = min(2000 * bench.scale, MAX_FILES), 50
-    revision, both = revisions(bench, files), [provider(bench, OURS), provider(bench, OLD)]
-    for each in both:
-        # Ten setups, and four backups of each.
-        for number in range(slots):
-            bundle = None if number % 5 else revision(number // 5).bundle
-            order = each.consumer.order("replace" if bundle else "backup", bundle)
-            planned = each.consumer.call("plan-operation", *order.plan_arguments())
-            plan = order.accept_plan(planned, planned["expected_target_digest"])
-            each.consumer.call("apply-operation", *order.apply_arguments(plan))
-    results = bench.race({each.name: partial(each.status, slots) for each in both}, runs=3)
+    revision, ours, old = revisions(bench, files), provider(bench, OURS), provider(bench, OLD)
+    for number in range(slots):
+        bundle = None if number % 5 else revision(number // 5).bundle
+        ours.consumer.perform("replace" if bundle else "backup", bundle)
+
+    # The old provider takes seconds over each slot, so all but two of its slots are copies.
+    old.consumer.perform("install", revision(0).bundle)
+    model = old.consumer.target / RECORDS / "backups" / old.consumer.perform("backup")
+    for number in range(3, slots + 1):
+        copy = model.with_name(f"slot-{number:012}")
+        subprocess.run(["cp", "-a", model, copy], check=True)
+        record = json.loads((copy / "slot.json").read_text())
+        write_tree(copy, {"slot.json": json.dumps(record | {"backup_ref": copy.name})})
+
+    results = bench.race({each.name: partial(each.status, slots) for each in (ours, old)}, runs=3)
     yield Row(f"`status` with {slots} held slots of {files:,} files", results, 10, MEMORY_LIMIT)
 
 
