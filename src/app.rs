@@ -48,6 +48,9 @@ enum Command {
     /// Print a completion script for a shell
     #[command(after_help = cli::example("completions bash > ~/.local/share/bash-completion/completions/pi-setup-system"))]
     Completions { shell: clap_complete::Shell },
+    /// For the computer-use extension: run the desktop engine
+    #[command(subcommand, hide = true)]
+    ComputerUse(cli::computer_use::Command),
     #[command(flatten)]
     Provider(Box<provider::Command>),
 }
@@ -107,6 +110,7 @@ fn run(Arguments { json, command }: Arguments, output: &mut Output) -> Result<u8
             return Ok(answer(&provider::recover(&target.target.path, target.dry_run), output));
         }
         Command::RecoverOperation { target } => cli::recover(&target, output)?,
+        Command::ComputerUse(command) => cli::computer_use::run(command)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(

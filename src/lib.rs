@@ -6,6 +6,8 @@ pub mod app;
 pub mod cli;
 pub mod provider;
 
+pub mod computer_use;
+
 pub mod software;
 
 pub mod target;

@@ -3,6 +3,7 @@
 mod adopt;
 mod args;
 mod changes;
+pub mod computer_use;
 mod diff;
 mod layers;
 mod list;

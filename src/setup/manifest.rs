@@ -13,7 +13,8 @@ use crate::sys::{Error, Reason, Result};
 
 pub const FILE: &str = "setup.json";
 const SCHEMA_VERSION: u64 = 1;
-const KEYS: [&str; 6] = ["schema_version", "id", "description", "extra_paths", "extends", "pi"];
+const KEYS: [&str; 7] =
+    ["schema_version", "id", "description", "extra_paths", "extends", "pi", "helpers"];
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct Manifest {
@@ -25,6 +26,8 @@ pub struct Manifest {
     #[serde(default)]
     pub extends: Vec<String>,
     pub pi: Option<PiChoice>,
+    #[serde(default)]
+    pub helpers: super::Helpers,
 }
 
 /// The Pi that a setup is made for.

@@ -1,6 +1,7 @@
 //! Setups: their manifests, the catalogs that hold them, and their content.
 
 mod catalog;
+mod helper;
 mod home;
 mod layers;
 mod manifest;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use catalog::{Catalog, Listed};
+pub use helper::{Helper, Helpers, Word};
 pub use layers::{Layer, Layers};
 pub use manifest::{Manifest, PiChoice, PiSource};
 

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::lock::{self, Lock};
 use super::modules::Machine;
-use super::{Artifact, Build, Locked};
+use super::{Artifact, Build, Locked, helpers};
 use crate::pi::layout::Surface;
-use crate::setup::{Known, Layer, Listed, PiChoice, Setup};
+use crate::setup::{Helpers, Known, Layer, Listed, PiChoice, Setup};
 use crate::store::{Cursor, Node, Scanner, StatCache, Store, Tree, sealed};
 use crate::sys::host::Platform;
 use crate::sys::{
@@ -44,6 +44,8 @@ struct Manifest<'a> {
     pi: PiChoice,
     #[serde(skip_serializing_if = "Surface::is_empty")]
     extra_paths: &'a Surface,
+    #[serde(skip_serializing_if = "Helpers::is_empty")]
+    helpers: Helpers,
 }
 
 #[derive(Serialize)]
@@ -78,10 +80,14 @@ pub fn fetch(
     platforms: &[Platform],
     dry_run: bool,
 ) -> Result<Fetched> {
-    let lock = setup.whole()?;
+    let (mut lock, helpers) = (setup.whole()?, helpers::of(&setup.layers.list));
+    // A built-in setup has no lock, so its helpers are pinned by the kit's first fetch.
+    let earlier = Listed::in_folder(into).ok().and_then(|kit| Lock::read(&kit).ok()?);
+    let known: Vec<_> = earlier.into_iter().chain([lock.clone()]).collect();
+    lock.helpers = helpers::pin_all(&helpers, &known, &setup.supply.network)?;
     let mut needed = BTreeMap::new();
     for &platform in platforms {
-        needed.extend(artifacts(&lock, platform)?);
+        needed.extend(artifacts(&lock, &helpers, platform)?);
     }
     let (cache, store) = (StatCache::default(), Store::default());
     let merged = setup.merged(&Known { cache: &cache, store: &store, installed: None })?;
@@ -100,7 +106,7 @@ pub fn fetch(
     let fetched = Fetched {
         artifacts: needed.len(),
         fetched: missing.iter().map(|artifact| artifact.file.clone()).collect(),
-        removed: unnamed(&folder, &lock)?,
+        removed: unnamed(&folder, &lock, &helpers)?,
         written: files.iter().map(|(name, _)| *name).chain(is_home_stale.then_some(HOME)).collect(),
     };
     setup.supply.require(missing.iter())?;
@@ -127,7 +133,11 @@ impl Fetched {
 }
 
 /// By file name. A kit for Linux serves glibc and musl, as far as the packages do.
-fn artifacts(lock: &Lock, platform: Platform) -> Result<BTreeMap<String, Artifact>> {
+fn artifacts(
+    lock: &Lock,
+    helpers: &Helpers,
+    platform: Platform,
+) -> Result<BTreeMap<String, Artifact>> {
     let parts = |machine| {
         let mut parts = Build::of(&lock.pi, machine)?.parts;
         for (source, pin) in &lock.packages {
@@ -139,14 +149,16 @@ fn artifacts(lock: &Lock, platform: Platform) -> Result<BTreeMap<String, Artifac
         [Err(error), Err(_)] => Err(error),
         both => {
             let parts = both.into_iter().flatten().flatten();
-            Ok(parts.map(|part| (part.artifact.file.clone(), part.artifact)).collect())
+            let programs = helpers::artifacts(helpers, &lock.helpers, platform)?;
+            let all = parts.map(|part| part.artifact).chain(programs);
+            Ok(all.map(|artifact| (artifact.file.clone(), artifact)).collect())
         }
     }
 }
 
 /// The artifacts in `folder` that the lock names for no platform.
-fn unnamed(folder: &Path, lock: &Lock) -> Result<Vec<String>> {
-    let named = Platform::all().flat_map(|platform| artifacts(lock, platform));
+fn unnamed(folder: &Path, lock: &Lock, helpers: &Helpers) -> Result<Vec<String>> {
+    let named = Platform::all().flat_map(|platform| artifacts(lock, helpers, platform));
     let named: BTreeSet<_> = named.flat_map(BTreeMap::into_keys).collect();
     let is_artifact = |name: &String| {
         let tag = name.rsplit('-').next().and_then(|end| end.split_once('.'));
@@ -206,6 +218,7 @@ impl Kit {
             description: named.map_or("", |layer| &layer.manifest.description),
             pi: PiChoice { version: Some(lock.pi.version().clone()), source: lock.pi.source() },
             extra_paths: &merged.identity.extra_paths,
+            helpers: helpers::of(&setup.layers.list),
         };
         files.extend((!self.is_the_setup).then(|| (MANIFEST, pretty(&manifest))));
         files

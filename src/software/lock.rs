@@ -6,6 +6,7 @@ use std::path::Path;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::helpers::{self, HelperPins};
 use super::integrity::Integrity;
 use super::modules::{Machine, Modules, Name, Place};
 use super::unpack::Part;
@@ -15,7 +16,7 @@ use crate::pi::entries::package_source;
 use crate::pi::layout::SharedFile;
 use crate::pi::packages::{PackageId, Source};
 use crate::pi::{secrets, unpacked};
-use crate::setup::{Catalog, Listed, PiChoice, PiSource};
+use crate::setup::{Catalog, Helpers, Listed, PiChoice, PiSource};
 use crate::store::sealed;
 use crate::sys::{self, Error, Reason, RelPath, Result};
 
@@ -31,6 +32,8 @@ pub struct Lock {
     pub pi: PiPin,
     /// By source, as `settings.json` spells it.
     pub packages: BTreeMap<String, PackagePin>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub helpers: HelperPins,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -137,8 +140,8 @@ impl PackagePin {
 }
 
 impl Lock {
-    pub fn new(pi: PiPin, packages: BTreeMap<String, PackagePin>) -> Self {
-        Self { schema_version: SCHEMA_VERSION, pi, packages }
+    pub fn new(pi: PiPin, packages: BTreeMap<String, PackagePin>, helpers: HelperPins) -> Self {
+        Self { schema_version: SCHEMA_VERSION, pi, packages, helpers }
     }
 
     /// The lock beside a setup's manifest, whether or not it matches.
@@ -206,6 +209,7 @@ impl Lock {
         missing
             .map(|source| format!("it does not pin {source}"))
             .or(surplus.map(|source| format!("it pins {source}, which is not in `packages`")))
+            .or_else(|| helpers::difference(&wishes.helpers, &self.helpers))
     }
 }
 
@@ -224,6 +228,7 @@ pub struct Wishes {
     pub pi: PiChoice,
     /// The `npm:` and git sources.
     pub packages: Vec<String>,
+    pub helpers: Helpers,
 }
 
 impl Wishes {
@@ -245,7 +250,7 @@ impl Wishes {
         }
         let pi = layers.iter().rev().find_map(|layer| layer.manifest.pi.clone());
         let packages = packages.into_iter().map(|(_, source)| source).collect();
-        Ok(Self { pi: pi.unwrap_or_default(), packages })
+        Ok(Self { pi: pi.unwrap_or_default(), packages, helpers: helpers::of(layers) })
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::lock::{Lock, PackagePin, PiPin, Wishes, lock_command};
 use super::modules::Machine;
 use super::unpack::{self, Part};
-use super::{Network, Supply, kit, package_tree};
+use super::{Network, Supply, helpers, kit, package_tree};
 use crate::pi::layout::SharedFile;
 use crate::pi::packages::Source as PackageSource;
 use crate::pi::{secrets, unpacked};
@@ -53,7 +53,7 @@ impl Locked {
         self.locks.iter().rev().find_map(|lock| lock.packages.get(source.trim()))
     }
 
-    /// One lock for all the layers. Whatever would float is refused.
+    /// One lock for all the layers. Whatever would float is refused, but a helper is left out.
     pub(super) fn whole(&self) -> Result<Lock> {
         let floats = |what: &str, asks: &dyn Fn(&Wishes) -> bool| {
             let is_asking =
@@ -63,7 +63,7 @@ impl Locked {
                 Error::new(Reason::StaleLock, format!("no lock pins {}", secrets::mask(what)));
             Error { hint: layer.map(|layer| format!("run: {}", lock_command(layer))), ..error }
         };
-        let Wishes { pi, packages } = Wishes::of(&self.layers.list)?;
+        let Wishes { pi, packages, helpers } = Wishes::of(&self.layers.list)?;
         let locked =
             self.locks.iter().rfind(|lock| lock.pi.satisfies(&pi)).map(|lock| lock.pi.clone());
         let pinned = locked.or_else(|| PiPin::built_in(&pi)).ok_or_else(|| {
@@ -74,7 +74,11 @@ impl Locked {
             Some(pin) => Ok((source, pin.clone())),
             None => Err(floats(&source, &|wishes| wishes.packages.contains(&source))),
         });
-        Ok(Lock::new(pinned, packages.collect::<Result<_>>()?))
+        Ok(Lock::new(
+            pinned,
+            packages.collect::<Result<_>>()?,
+            helpers::kept(&helpers, &self.locks),
+        ))
     }
 
     /// The layers as one setup, with their `packages` as they are written.
@@ -152,6 +156,7 @@ impl Locked {
 impl Source for Locked {
     fn load(&self, known: &Known) -> Result<Setup> {
         let mut setup = self.merged(known)?;
+        helpers::claim(&mut setup, &self.layers.list, &self.locks, &self.supply, known)?;
         if self.locks.iter().all(|lock| lock.packages.is_empty()) {
             return Ok(setup);
         }

@@ -5,6 +5,8 @@
 
 mod build;
 mod git;
+mod helper_use;
+mod helpers;
 mod install;
 mod integrity;
 mod kit;
@@ -27,6 +29,7 @@ mod unpack;
 mod verify;
 
 pub use build::Build;
+pub use helper_use::helper_program;
 pub use install::{Effect, Request, Staged, Switch};
 pub use kit::{Fetched, fetch};
 pub use launch::{PREFIX_OF_LAUNCH, PREFIX_VARIABLE, launch};

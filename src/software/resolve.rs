@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::integrity::Integrity;
 use super::lock::{FILE, GitPin, Lock, PackagePin, PiPin, Wishes};
-use super::{Network, Release, git, npm};
+use super::{Network, Release, git, helpers, npm};
 use crate::pi::packages::{PackageId, Source};
 use crate::pi::unpacked;
 use crate::setup::{Catalog, PiChoice, PiSource};
@@ -60,7 +60,8 @@ pub fn lock(folder: &Path, update: bool, dry_run: bool, network: &Network) -> Re
         let pin = known.iter().rev().find_map(|lock| lock.packages.get(source).cloned());
         Ok((source.clone(), pin.map_or_else(|| pin_package(source, network), Ok)?))
     })?;
-    let new = Lock::new(pi, BTreeMap::from_iter(packages));
+    let helpers = helpers::pin_all(&wishes.helpers, &known, network)?;
+    let new = Lock::new(pi, BTreeMap::from_iter(packages), helpers);
     let locking = Locking::of(folder.join(FILE), old.as_ref(), &new);
     if locking.is_changed && !dry_run {
         Dir::open(folder)?.publish(FILE, &new.to_bytes(), 0o666)?;
@@ -129,9 +130,16 @@ impl Locking {
                 changed: old.and_then(|old| old.packages.get(source)) != Some(pin),
             });
         }
-        let before = old.iter().flat_map(|old| old.packages.keys());
-        let dropped =
-            before.filter(|source| !new.packages.contains_key(*source)).cloned().collect();
+        pins.extend(new.helpers.iter().map(|(name, pin)| Pinned {
+            source: helpers::lock_id(name),
+            resolved: pin.to_string(),
+            modules: 0,
+            changed: old.and_then(|old| old.helpers.get(name)) != Some(pin),
+        }));
+        let before = old.iter().flat_map(|old| {
+            old.packages.keys().cloned().chain(old.helpers.keys().map(|it| helpers::lock_id(it)))
+        });
+        let dropped = before.filter(|source| pins.iter().all(|it| it.source != *source)).collect();
         Self { path, is_changed: old != Some(new), pins, dropped, install_scripts }
     }
 }

@@ -61,7 +61,8 @@ pub fn lock(args: &LockArgs, output: &mut Output) -> Result<()> {
         },
     );
     for Pinned { source, resolved, modules, .. } in reply.pins.iter().filter(|pin| pin.changed) {
-        output.line(GREEN, format!("  + {source}: {resolved}, {}", count(*modules, "npm package")));
+        let modules = (*modules > 0).then(|| format!(", {}", count(*modules, "npm package")));
+        output.line(GREEN, format!("  + {source}: {resolved}{}", modules.unwrap_or_default()));
     }
     reply.dropped.iter().for_each(|source| output.line(RED, format!("  - {source}")));
     for package in reply.install_scripts {

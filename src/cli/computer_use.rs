@@ -1,0 +1,26 @@
+//! The command that the computer-use extension runs.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use super::{TargetArg, example};
+use crate::computer_use;
+use crate::sys::Result;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Answer desktop tool calls, one JSON value a line, until standard input closes
+    #[command(after_help = example("computer-use serve --target {home} --tools tools.json"))]
+    Serve {
+        #[command(flatten)]
+        target: TargetArg,
+        /// The extension's tools.json
+        #[arg(long, value_name = "FILE")]
+        tools: PathBuf,
+    },
+}
+
+pub fn run(Command::Serve { target, tools }: Command) -> Result<()> {
+    computer_use::serve(&target.path, &tools, &mut std::io::stdout())
+}

@@ -1,0 +1,43 @@
+//! Finds the engine's program: the user's choice, then our managed copy, then `PATH`.
+
+use std::path::{Path, PathBuf};
+
+use semver::Version;
+
+use super::ENGINE;
+use crate::setup::{Catalog, Helper};
+use crate::software;
+use crate::sys::{Error, Reason, Result, process};
+
+pub const OVERRIDE: &str = "COMPUTER_USE_LINUX_BIN";
+/// The setup that says where the engine is published.
+const SETUP: &str = "computer-use";
+
+pub fn find(target: &Path, version: &Version) -> Result<PathBuf, String> {
+    // A relative path would point into the project, which may be a stranger's.
+    let chosen = std::env::var_os(OVERRIDE).map(PathBuf::from);
+    if let Some(path) = chosen.filter(|path| path.is_absolute() && process::is_program(path)) {
+        return Ok(path);
+    }
+    managed(target, version).or_else(|Error { message, hint, .. }| {
+        let hint = hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
+        process::find(ENGINE).ok_or_else(|| {
+            format!(
+                "{ENGINE} {version} is not on PATH, and there is no managed copy: {message}{hint}. \
+                 The user can (1) let it download, from a mirror in {} if need be, or `provision` \
+                 it from a kit; (2) run `cargo install {ENGINE}@{version} --locked` to put it on \
+                 PATH; or (3) set {OVERRIDE} to its absolute path",
+                Helper::mirror_variable(ENGINE),
+            )
+        })
+    })
+}
+
+/// The version is the extension's, which another release of ours may have installed.
+fn managed(target: &Path, version: &Version) -> Result<PathBuf> {
+    let mut helpers = Catalog::from_environment()?.find(SETUP)?.manifest.helpers.into_iter();
+    let (name, helper) = helpers.find(|(name, _)| **name == *ENGINE).ok_or_else(|| {
+        Error::new(Reason::InvalidSetup, format!("the setup `{SETUP}` has no such helper"))
+    })?;
+    software::helper_program(target, &name, &Helper { version: version.clone(), ..helper })
+}
