@@ -58,6 +58,8 @@ def cells(texts: list[str]) -> str:
 
 def figure(result: Result, unit: Unit) -> str:
     factor, symbol = (1000, "ms") if unit is Unit.SECONDS else (1 / MB, "MB")
+    if unit is Unit.BYTES and result.median < MB / 10:
+        factor, symbol = 1, "bytes"
 
     def number(value: float) -> str:
         return f"{value * factor:,.{0 if value * factor >= 100 else 1}f}"
