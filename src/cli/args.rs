@@ -94,6 +94,12 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         keep: usize,
     },
+    /// Write a target as a setup that is safe to share
+    #[command(after_help = example("save team --target {home} --catalog ./setups"))]
+    Save(super::save::SaveArgs),
+    /// Find what Pi would fail on, misread or ignore, in a setup or a target
+    #[command(after_help = example("check --target {home}"))]
+    Check(super::check::CheckArgs),
 }
 
 #[derive(Args)]

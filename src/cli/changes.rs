@@ -15,7 +15,7 @@ use crate::sys::{RelPath, Result};
 use crate::target::{Action, Change, Effect, Outcome, Plan, Recovered, Request, Shadow, shadows};
 
 /// Past this many lines, changes are summed up by folder.
-const MAX_LINES: usize = 40;
+pub const MAX_LINES: usize = 40;
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,6 +23,16 @@ pub enum ChangeState {
     Changed,
     Unchanged,
     Planned,
+}
+
+impl ChangeState {
+    pub fn of(is_idle: bool, dry_run: bool) -> Self {
+        match (is_idle, dry_run) {
+            (true, _) => Self::Unchanged,
+            (false, true) => Self::Planned,
+            (false, false) => Self::Changed,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -85,16 +95,6 @@ pub fn recover(args: &ChangeArgs, output: &mut Output) -> Result<()> {
         Recovered::RolledBack(outcome) => report(&outcome, target.path(), args.dry_run, output),
     }
     Ok(())
-}
-
-impl ChangeState {
-    pub fn of(is_idle: bool, dry_run: bool) -> Self {
-        match (is_idle, dry_run) {
-            (true, _) => Self::Unchanged,
-            (false, true) => Self::Planned,
-            (false, false) => Self::Changed,
-        }
-    }
 }
 
 pub fn reply<'a>(outcome: &'a Outcome, target: &'a Path, dry_run: bool) -> Reply<'a> {

@@ -3,11 +3,13 @@
 mod adopt;
 mod args;
 mod changes;
+mod check;
 pub mod computer_use;
 mod diff;
 mod layers;
 mod list;
 mod output;
+mod save;
 mod slots;
 mod software;
 mod status;
@@ -47,6 +49,8 @@ pub fn run(command: Command, output: &mut Output) -> Result<u8> {
         }
         Command::Remove { change } => changes::run(&change, &Intent::Remove.into(), output),
         Command::Diff(args) => return diff::diff(&args, output),
+        Command::Check(args) => return check::check(args, output),
+        Command::Save(args) => save::save(args, output),
         Command::Backup { change, reason } => {
             changes::run(&change, &Request { reason, ..Intent::Backup.into() }, output)
         }

@@ -81,7 +81,7 @@ impl Output {
 
     /// Reports any error, and gives the exit status.
     pub fn finish(mut self, result: Result<u8>) -> ExitCode {
-        if let (true, Err(Error { reason, message, hint })) = (self.wants_json, &result) {
+        if let (true, Err(Error { reason, message, hint, .. })) = (self.wants_json, &result) {
             self.json(&Refusal {
                 state: "refused",
                 rejected: true,

@@ -13,6 +13,7 @@ use jsonc_parser::tokens::Token;
 use jsonc_parser::{ParseOptions, Scanner};
 
 use super::layout::SharedFile;
+use crate::sys::text::Position;
 use crate::sys::{Error, Reason, Result};
 
 /// The largest file that is edited rather than copied.
@@ -199,7 +200,7 @@ pub fn check_size(size: u64, path: &Path) -> Result<()> {
 
 /// The text of a JSON file, without its byte order mark.
 pub fn decode<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str> {
-    if matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, _, 0, ..] | [0, _, 0, _, ..]) {
+    if crate::sys::text::is_utf16(bytes) {
         let message = format!("{} is UTF-16, which Pi cannot read", path.display());
         return Err(Error::new(Reason::InvalidJson, message).hinted("save it as UTF-8"));
     }
@@ -212,11 +213,12 @@ pub fn decode<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str> {
 
 /// An error at the position that follows `before`. It quotes nothing, as the file may hold keys.
 fn syntax_error(path: &Path, before: &[u8], cause: &str) -> Error {
-    let before = String::from_utf8_lossy(before);
-    let line = before.matches('\n').count() + 1;
-    let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-    let message = format!("{}: line {line}, column {column}: {cause}", path.display());
-    Error::new(Reason::InvalidJson, message).hinted("correct the file")
+    let position = Position::START.after(&String::from_utf8_lossy(before));
+    let message = format!("{}: {position}: {cause}", path.display());
+    Error {
+        position: Some(position),
+        ..Error::new(Reason::InvalidJson, message).hinted("correct the file")
+    }
 }
 
 /// Finds what the parser lets pass and Pi's `JSON.parse` does not, and bounds the nesting.

@@ -15,7 +15,7 @@ pub const AGENTS: &str = "AGENTS.md";
 pub const INSTRUCTION_FILES: [&str; 5] =
     ["AGENTS.override.md", AGENTS, "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD"];
 
-const PROMPT_FILES: [&str; 2] = ["SYSTEM.md", "APPEND_SYSTEM.md"];
+pub const PROMPT_FILES: [&str; 2] = ["SYSTEM.md", "APPEND_SYSTEM.md"];
 
 pub const FOLDERS: [&str; 8] =
     ["agents", "extensions", "git", "npm", "packages", "prompts", "skills", "themes"];

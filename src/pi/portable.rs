@@ -27,3 +27,23 @@ pub fn is_credential_name(name: &[u8]) -> bool {
         || name.starts_with(".env.")
         || [".pem", ".key", ".p12", ".pfx", ".keystore"].iter().any(|ending| name.ends_with(ending))
 }
+
+/// Whether a file of this name holds credentials, whatever else is in it. A `.pem` may be a
+/// certificate and a `.env.example` is made to be shared, so those go by their content.
+pub fn is_credential_file(name: &[u8]) -> bool {
+    let lower = String::from_utf8_lossy(name).to_lowercase();
+    let is_public =
+        [".pem", ".example", ".sample", ".template"].iter().any(|it| lower.ends_with(it));
+    let others = [
+        ".envrc",
+        ".git-credentials",
+        ".pypirc",
+        "auth.json",
+        "credentials.json",
+        "mcp-auth.json",
+        "oauth.json",
+    ];
+    (is_credential_name(name) && !is_public)
+        || others.contains(&lower.as_str())
+        || lower.ends_with(".env")
+}

@@ -3,30 +3,49 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
-const MASK: &str = "********";
+use crate::sys::text::splice;
 
-/// Words that make a key or flag the name of a secret.
-const SECRET_NAME: &str = r"[\w.-]*(?:key|token|(?:secret|passw(?:or)?d)(?:_\w+)?|passphrase|pwd|credentials?|authorization|auth|cookie|signature|[_-]pat|[_-]pass)(?:[_-]?\d+)?";
+pub const MASK: &str = "********";
 
-/// In each pattern, the first group that took part is the secret.
-static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let quoted = r#""((?:[^"\\\n]|\\.)+)""#;
-    [
-        // "apiKey": "v", token = 'v', PASSWORD=v, ?key=v, --token=v
-        format!(r#"(?i-u:{SECRET_NAME})\\?["']?[ \t]*[:=][ \t]*(?:\s*{quoted}|'([^'\n]+)'|(?:Bearer |Basic )?([^\s"'&,;\\{{\[]{{4,}}))"#),
-        // "--token", "v" and --token v
-        format!(r#"--(?i-u:{SECRET_NAME})(?:"\s*,\s*{quoted}| +([^\s"'-][^\s"']{{3,}}))"#),
-        r"\b(?:Bearer|Basic) +([\w.~+/=-]{8,})".to_owned(),
-        r#"://(?:[^\s/:@"']*:([^\s/"']+)|([^\s/:@"']{16,}))@"#.to_owned(),
-        r"\b((?:sk|pk|rk|gsk|xai|hf|npm|glpat|gh[pousr]|github_pat|xox[a-z])[-_][\w-]{12,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)".to_owned(),
-        r"BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----\s*((?s:.)*?)\s*(?:-----END|\z)".to_owned(),
-    ]
-    .iter()
-    .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
-    .collect()
+/// The endings that make a key or flag the name of a secret.
+const NAME: &str = r"(?i:key|token|(?:secret|passw(?:or)?d)(?:_\w+)?|passphrase|pwd|credentials?|authorization|auth|cookie|signature|[_-]pat|[_-]pass)(?:[_-]?\d+)?";
+const QUOTED: &str = r#""((?:[^"\\\n]|\\.)+)""#;
+
+fn compile(pattern: &str) -> Regex {
+    RegexBuilder::new(pattern).unicode(false).build().expect("the pattern is valid")
+}
+
+// In each of these, the first group that took part is the secret.
+
+/// `"apiKey": "v"`, `token = 'v'`, `PASSWORD=v`, `?key=v`, `--token=v`
+static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
+    let bare = r#"(?:Bearer |Basic )?([^\s"'&,;\\{\[]{4,})"#;
+    compile(&format!(r#"{NAME}\\?["']?[ \t]*[:=][ \t]*(?:\s*{QUOTED}|'([^'\n]+)'|{bare})"#))
 });
+/// `"--token", "v"` and `--token v`
+static FLAGGED: LazyLock<Regex> = LazyLock::new(|| {
+    compile(&format!(r#"--[\w.-]*{NAME}(?:"\s*,\s*{QUOTED}| +([^\s"'-][^\s"']{{3,}}))"#))
+});
+static IN_HEADER: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"\b(?:Bearer|Basic) +([\w.~+/=-]{8,})"));
+static IN_URL: LazyLock<Regex> =
+    LazyLock::new(|| compile(r#"://(?:[^\s/:@"']*:([^\s/"']+)|([^\s/:@"']{16,}))@"#));
+static ISSUED: LazyLock<Regex> = LazyLock::new(|| {
+    compile(
+        r"\b((?:sk|pk|rk|gsk|xai|hf|npm|glpat|gh[pousr]|github_pat|xox[a-z])[-_][\w-]{12,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    )
+});
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    compile(r"BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----\s*((?s:.)*?)\s*(?:-----END|\z)")
+});
+
+/// Whether a key or flag of this name holds a secret.
+pub fn is_name(name: &str) -> bool {
+    static WHOLE: LazyLock<Regex> = LazyLock::new(|| compile(&format!("{NAME}$")));
+    WHOLE.is_match(name.as_bytes())
+}
 
 /// `$NAME` and `${NAME}` name a secret without holding it, and the JSON literals hold none.
 fn is_harmless(value: &str) -> bool {
@@ -34,34 +53,77 @@ fn is_harmless(value: &str) -> bool {
     let is_variable =
         |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     matches!(value, "true" | "false" | "null")
+        || value.starts_with("$(")
         || value.strip_prefix('$').is_some_and(|name| is_variable(name.trim_matches(['{', '}'])))
 }
 
-/// A long run in which digits and letters keep alternating, as in a random token.
-fn is_random(word: &str) -> bool {
-    let bytes = word.as_bytes();
-    let turns =
-        bytes.windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
-    bytes.len() >= 24 && turns.count() >= 5
+/// How often digits and letters alternate, as they keep doing in a random token.
+fn turns(word: &str) -> usize {
+    let pairs = word.as_bytes().windows(2);
+    pairs.filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit()).count()
 }
 
-/// The byte ranges of `text` that look like secrets, in order and apart.
-pub fn find(text: &str) -> Vec<Range<usize>> {
-    let named = PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(text));
-    let named = named.filter_map(|groups| groups.iter().skip(1).flatten().next());
-    let mut found: Vec<_> = named.filter(|m| !is_harmless(m.as_str())).map(|m| m.range()).collect();
-    let mut start = 0;
-    for word in text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()) {
+fn captured<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Range<usize>> {
+    let groups = pattern.captures_iter(text.as_bytes());
+    let found = groups.filter_map(|groups| groups.iter().skip(1).flatten().next());
+    found
+        .map(|it| it.range())
+        .filter(|range| text.get(range.clone()).is_some_and(|it| !is_harmless(it)))
+}
+
+/// What its name, its place or its prefix marks as a secret.
+pub fn find_marked(text: &str) -> Vec<Range<usize>> {
+    let patterns = [&ASSIGNED, &FLAGGED, &IN_HEADER, &IN_URL, &ISSUED, &PRIVATE_KEY];
+    united(patterns.iter().flat_map(|pattern| captured(pattern, text)).collect())
+}
+
+/// Long random words. In a URL, a UUID is one too.
+pub fn find_random(text: &str, is_url: bool) -> Vec<Range<usize>> {
+    let (mut found, mut start) = (Vec::new(), 0);
+    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || (is_url && b"-_".contains(byte));
+    for word in text.as_bytes().split(|byte| !is_part(byte)) {
         let range = start..start + word.len();
-        // After `@` or `#`, it is a commit that pins a package.
-        if !word.is_empty()
-            && is_random(&text[range.clone()])
-            && !text[..start].ends_with(['@', '#'])
-        {
+        // These come before a commit or a digest that pins something.
+        let is_pin = || ["@", "#", "sha256:"].iter().any(|end| text[..start].ends_with(end));
+        if word.len() >= 24 && turns(&text[range.clone()]) >= 5 && !is_pin() {
             found.push(range);
         }
         start += word.len() + 1;
     }
+    found
+}
+
+/// What is both marked as a secret and looks like one, so that prose, code and examples pass.
+pub fn find_certain(text: &str) -> Vec<Range<usize>> {
+    let is_token = |range: &Range<usize>| {
+        let word = &text[range.clone()];
+        let is_example =
+            ["example", "xxxx", "your"].iter().any(|it| word.to_lowercase().contains(it));
+        let is_plain =
+            word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+/=".contains(&byte));
+        word.len() >= 16 && is_plain && !is_example
+    };
+    let has = |range: &Range<usize>, kind: fn(char) -> bool| text[range.clone()].contains(kind);
+    let issued = captured(&ISSUED, text).filter(|range| {
+        has(range, |c| c.is_ascii_digit()) || (has(range, char::is_uppercase) && range.len() >= 32)
+    });
+    let marked =
+        [&ASSIGNED, &FLAGGED, &IN_HEADER, &IN_URL].into_iter().flat_map(|it| captured(it, text));
+    let marked = marked.filter(|range| turns(&text[range.clone()]) >= 5);
+    united(issued.chain(marked).filter(is_token).collect())
+}
+
+/// Whether `text` holds a private key, and does not merely speak of one.
+pub fn has_private_key(text: &str) -> bool {
+    static START: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[nr])+(?:[A-Za-z0-9+/]{16}|[A-Z][\w-]+:)")
+    });
+    let is_whole_file = text.trim_start().starts_with("-----BEGIN") && text.contains("PRIVATE KEY");
+    is_whole_file || START.is_match(text.as_bytes())
+}
+
+/// The ranges in order, with those that touch made one.
+pub fn united(mut found: Vec<Range<usize>>) -> Vec<Range<usize>> {
     found.sort_by_key(|range| range.start);
     found.dedup_by(|next, kept| {
         let overlaps = next.start <= kept.end;
@@ -73,16 +135,13 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// `text` with its secrets hidden, on as many lines as before.
+/// `text` with all that may be a secret hidden, on as many lines as before.
 pub fn mask(text: &str) -> String {
-    let mut masked = String::with_capacity(text.len());
-    let mut shown = 0;
-    for secret in find(text) {
-        masked.push_str(&text[shown..secret.start]);
-        masked.push_str(&vec![MASK; text[secret.clone()].split('\n').count()].join("\n"));
-        shown = secret.end;
-    }
-    masked + &text[shown..]
+    let found = united([find_marked(text), find_random(text, false)].concat());
+    let masks = |secret: Range<usize>| {
+        (secret.clone(), vec![MASK; text[secret].split('\n').count()].join("\n"))
+    };
+    splice(text, found.into_iter().map(masks))
 }
 
 #[cfg(test)]

@@ -78,7 +78,7 @@ impl Refusal {
 }
 
 impl From<sys::Error> for Refusal {
-    fn from(sys::Error { reason: cause, message, hint }: sys::Error) -> Self {
+    fn from(sys::Error { reason: cause, message, hint, .. }: sys::Error) -> Self {
         let reason = match cause {
             sys::Reason::RecoveryRequired => Reason::RecoveryRequired,
             sys::Reason::Stale | sys::Reason::Outdated => Reason::Stale,

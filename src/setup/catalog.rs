@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::files::{Files, Reader};
 use super::manifest::{self, Manifest};
 use super::{Identity, Known, Setup, Source, home};
 use crate::pi::document;
+use crate::pi::layout::Surface;
 use crate::sys::{Context, Dir, Error, Reason, Result, text};
 
 pub const VARIABLE: &str = "PI_SETUP_SYSTEM_SETUP_CATALOG";
@@ -137,6 +139,16 @@ impl Listed {
             _ => error,
         })?;
         Ok(Self { manifest: Manifest::parse(&bytes, &path)?, folder: Some(folder.to_owned()) })
+    }
+
+    /// What is in `home/`, unchecked.
+    pub(super) fn files(&self) -> Result<Files> {
+        let path = self.path_of(home::FOLDER);
+        if self.folder.is_none() {
+            return Ok(BUILT_IN.get_dir(&path).map(Files::built_in).unwrap_or_default());
+        }
+        let Some(home) = Dir::find(&path)? else { return Ok(Files::default()) };
+        Reader::new(&home)?.roots(Surface::standard().union(&self.manifest.extra_paths).roots())
     }
 
     /// Names a file beside `setup.json`, for messages.

@@ -13,7 +13,7 @@ use crate::sys::{Dir, Error, Reason, RelPath, Result, text};
 pub const FOLDER: &str = "home";
 
 /// What file managers and git leave in a folder.
-fn is_litter(name: &[u8]) -> bool {
+pub fn is_litter(name: &[u8]) -> bool {
     let litter = [".DS_Store", "Thumbs.db", "desktop.ini", ".git"];
     litter.iter().any(|litter| name.eq_ignore_ascii_case(litter.as_bytes()))
 }

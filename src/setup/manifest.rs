@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::pi::document;
 use crate::pi::layout::Surface;
 use crate::store::sealed;
-use crate::sys::{Error, Reason, Result};
+use crate::sys::{Error, Reason, Result, text};
 
 pub const FILE: &str = "setup.json";
 const SCHEMA_VERSION: u64 = 1;
@@ -74,10 +74,7 @@ impl Manifest {
         let keys: BTreeMap<String, IgnoredAny> =
             serde_json::from_str(text).map_err(|cause| invalid(&cause))?;
         for key in keys.keys().filter(|key| !KEYS.contains(&key.as_str())) {
-            let is_meant = |known: &&str| {
-                strsim::damerau_levenshtein(&key.to_lowercase(), known) <= known.len() / 5
-            };
-            if let Some(known) = KEYS.into_iter().find(is_meant) {
+            if let Some(known) = text::misspelt(key, KEYS) {
                 return Err(invalid(&format!("unknown key `{key}`"))
                     .hinted(format!("did you mean `{known}`?")));
             }
@@ -86,17 +83,20 @@ impl Manifest {
         if manifest.schema_version != SCHEMA_VERSION {
             return Err(invalid(&"`schema_version` must be 1"));
         }
-        if !is_id(&manifest.id) {
-            return Err(invalid(&format!("`{}` is not an id", manifest.id)).hinted(
-                "use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit",
-            ));
+        if let Some(fault) = fault_in_id(&manifest.id) {
+            return Err(Error { message: invalid(&fault).message, ..fault });
         }
         Ok(manifest)
     }
 }
 
-pub fn is_id(id: &str) -> bool {
-    id.starts_with(char::is_alphanumeric)
+pub fn fault_in_id(id: &str) -> Option<Error> {
+    let is_id = id.starts_with(char::is_alphanumeric)
         && id.chars().count() <= 100
-        && id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        && id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    (!is_id).then(|| {
+        Error::new(Reason::InvalidSetup, format!("`{id}` is not an id")).hinted(
+            "use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit",
+        )
+    })
 }

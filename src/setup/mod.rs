@@ -1,10 +1,13 @@
 //! Setups: their manifests, the catalogs that hold them, and their content.
 
 mod catalog;
+pub mod check;
+mod files;
 mod helper;
 mod home;
 mod layers;
 mod manifest;
+pub mod save;
 
 use std::collections::BTreeMap;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Blob, Node, Tree};
-use crate::sys::{Context, Digest, Dir, Error, Reason, RelPath, Result};
+use crate::sys::{Context, Digest, Dir, Error, Hasher, Reason, RelPath, Result};
 
 #[derive(Clone, Default)]
 pub struct Contents {
@@ -80,6 +80,28 @@ impl Contents {
         let dir = cursor.parent(root, path)?;
         let reader = Box::new(dir.open_file(path.name())?.take(blob.size));
         Ok(Some(Opened { reader, path: dir.path_of(path.name()) }))
+    }
+
+    /// Gives a file's bytes to `sink`, and fails if they turn out not to be `blob`.
+    pub fn stream(
+        &self,
+        path: &RelPath,
+        blob: Blob,
+        sink: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut cursor, mut hasher) = (Cursor::default(), Hasher::default());
+        if let Some(Opened { mut reader, path }) = self.open(path, blob, &mut cursor)? {
+            let mut buffer = vec![0; super::pack::buffer_size(blob.size)];
+            while let length @ 1.. = reader.read(&mut buffer).at("read", &path)? {
+                hasher.update(&buffer[..length]);
+                sink(&buffer[..length])?;
+            }
+        }
+        if hasher.finish() == blob.digest {
+            Ok(())
+        } else {
+            Err(Error::changed_meanwhile(path.to_string().as_ref()))
+        }
     }
 
     /// The bytes of a small file, or `None` if they are not here.

@@ -10,6 +10,7 @@ mod slots;
 mod stat_cache;
 mod tree;
 mod tree_format;
+mod tree_writer;
 
 pub use capture::{Capture, NewPack};
 pub use contents::{BlobSource, Contents, Cursor};
@@ -18,3 +19,4 @@ pub use scan::{MAX_DEPTH, Scanner};
 pub use slots::{SlotId, Slots};
 pub use stat_cache::StatCache;
 pub use tree::{Blob, Name, Node, Tree};
+pub use tree_writer::TreeWriter;

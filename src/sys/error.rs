@@ -5,6 +5,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::text::Position;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a command was refused or failed. `--json` prints it as `reason`.
@@ -51,11 +53,13 @@ pub struct Error {
     pub reason: Reason,
     pub message: String,
     pub hint: Option<String>,
+    /// Where in a text the fault is. The message says so too.
+    pub position: Option<Position>,
 }
 
 impl Error {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), hint: None }
+        Self { reason, message: message.into(), hint: None, position: None }
     }
 
     /// Attaches the next step.

@@ -1,6 +1,7 @@
 //! Paths inside a tree.
 
 use std::fmt;
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -32,6 +33,27 @@ impl RelPath {
     pub fn join(&self, name: impl AsRef<[u8]>) -> Self {
         let separator: &[u8] = if self.is_root() { b"" } else { b"/" };
         Self([&self.0, separator, name.as_ref()].concat())
+    }
+
+    /// This path followed by `rest`, unless that has more than plain names.
+    pub fn join_path(&self, rest: &Path) -> Option<Self> {
+        rest.components().try_fold(self.clone(), |path, part| match part {
+            Component::Normal(name) => Some(path.join(name.as_encoded_bytes())),
+            _ => None,
+        })
+    }
+
+    /// This path in the folder `root`.
+    pub fn beneath(&self, root: &Path) -> PathBuf {
+        self.segments().fold(root.to_owned(), |path, name| path.join(super::platform::os_str(name)))
+    }
+
+    /// What a link in `dir` must say to lead here.
+    pub fn seen_from(&self, dir: &Self) -> Vec<u8> {
+        let shared = self.segments().zip(dir.segments()).take_while(|(a, b)| a == b).count();
+        let up = dir.segments().skip(shared).map(|_| &b".."[..]);
+        let steps: Vec<_> = up.chain(self.segments().skip(shared)).collect();
+        if steps.is_empty() { b".".to_vec() } else { steps.join(&b'/') }
     }
 
     pub fn is_root(&self) -> bool {

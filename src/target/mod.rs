@@ -12,6 +12,7 @@ mod preflight;
 mod promote;
 mod records;
 mod recovery;
+mod share;
 mod stage;
 mod state;
 mod transaction;

@@ -1,14 +1,11 @@
 //! Writes what a plan brings in to the transaction directory. Every byte comes from the store and
 //! is checked against its digest on the way.
 
-use std::io::Write;
-
 use rayon::prelude::*;
 
 use super::plan::Step;
-use crate::store::{Cursor, Node, Store};
-use crate::sys::progress::Progress;
-use crate::sys::{Context, Dir, Flush, RelPath, Result};
+use crate::store::{Cursor, Node, Store, TreeWriter};
+use crate::sys::{Dir, Flush, RelPath, Result};
 
 /// The name, in the transaction directory, of what step `index` brings in or takes out.
 pub fn name_of(index: usize) -> Vec<u8> {
@@ -31,8 +28,10 @@ pub fn stage(
     scratch: &Dir,
     flush: &Flush,
 ) -> Result<()> {
-    let writer =
-        Writer { store, flush, progress: Progress::start("Writing", Some(volume(steps).1)) };
+    let stream = |path: &RelPath, blob, sink: &mut dyn FnMut(&[u8]) -> Result<()>| {
+        store.stream(path, blob, sink)
+    };
+    let writer = TreeWriter::new(&stream, flush, volume(steps).1);
     steps.par_iter().enumerate().with_min_len(4).try_for_each_init(
         Cursor::default,
         |cursor, (index, step)| {
@@ -48,45 +47,4 @@ pub fn stage(
             writer.write(scratch, &name_of(index), node, step.path(), group)
         },
     )
-}
-
-struct Writer<'a> {
-    store: &'a Store,
-    flush: &'a Flush,
-    progress: Progress,
-}
-
-impl Writer<'_> {
-    fn write(
-        &self,
-        dir: &Dir,
-        name: &[u8],
-        node: &Node,
-        path: &RelPath,
-        group: Option<u32>,
-    ) -> Result<()> {
-        match node {
-            Node::File { blob, mode } => {
-                let (file, staged) = (dir.create_file(name)?, dir.path_of(name));
-                let mut counted = self.progress.counting(&file);
-                self.store.stream(path, *blob, &mut |piece| {
-                    counted.write_all(piece).at(&format!("write {path} as"), &staged)
-                })?;
-                dir.finish_file(name, &file, *mode, group)?;
-                self.flush.file(&file, &staged)
-            }
-            Node::Dir { tree, mode } => {
-                dir.create_dir(name, 0o700)?;
-                let inner = dir.child(name)?;
-                let write = |(name, node): &(Box<[u8]>, Node)| {
-                    self.write(&inner, name, node, &path.join(name), None)
-                };
-                tree.entries().par_iter().try_for_each(write)?;
-                // Flushing the mode flushes the entries too.
-                dir.set_mode(name, *mode, self.flush)
-            }
-            Node::Link(to) => dir.create_link(name, to),
-            Node::Foreign => Ok(()),
-        }
-    }
 }

@@ -1,0 +1,98 @@
+//! `save`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::args::ChangeArgs;
+use super::changes::{ChangeState, MAX_LINES};
+use super::layers::claim_name;
+use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
+use crate::setup::save::{Difference, Rewritten, Saved};
+use crate::sys::text::count;
+use crate::sys::{Result, shell_word};
+
+#[derive(Args)]
+pub struct SaveArgs {
+    /// The setup's id, which is also its folder's name
+    id: String,
+    #[command(flatten)]
+    change: ChangeArgs,
+    /// The folder of setups to write it in, which is created if need be
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    catalog: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Reply<'a> {
+    state: ChangeState,
+    setup_id: &'a str,
+    #[serde(flatten)]
+    saved: &'a Saved,
+}
+
+pub fn save(SaveArgs { id, change, catalog }: SaveArgs, output: &mut Output) -> Result<()> {
+    let saved = change.target.open()?.save(&id, &catalog, change.dry_run)?;
+    let state = ChangeState::of(saved.written.changes.is_empty(), change.dry_run);
+    if output.wants_json {
+        output.json(&Reply { state, setup_id: &id, saved: &saved });
+        return Ok(());
+    }
+    let (target, folder) = (change.target.path.display(), &saved.written.folder);
+    output.line(
+        BOLD,
+        match state {
+            ChangeState::Unchanged => format!("Nothing to do: {folder} already matches {target}"),
+            ChangeState::Planned => format!("Would save {target} as {folder}"),
+            ChangeState::Changed => format!("Saved {target} as {folder}"),
+        },
+    );
+    print_changes(&saved, output);
+    let copied = saved.copied.iter().map(|(path, source)| format!("{path}, from {source}"));
+    section("Copied in:", copied, output);
+    let rewritten = saved.rewritten.iter().map(|Rewritten { from, to }| match to {
+        Some(to) => format!("{from} is now {to}"),
+        None => format!("{from} is not installed here, so it is neither pinned nor copied"),
+    });
+    section("Sources:", rewritten, output);
+    section("Left out:", saved.left_out.iter().map(|(path, why)| format!("{path}: {why}")), output);
+    let uses =
+        saved.variables.iter().flat_map(|it| it.uses.iter().map(move |used| (&it.name, used)));
+    let uses = uses.map(|(name, used)| {
+        let note = used.note.map(|note| format!(" ({note})")).unwrap_or_default();
+        format!("{name} for {}{note}", claim_name(&used.path, used.entry.as_deref()))
+    });
+    section("Secrets were taken out. Set these variables wherever Pi runs:", uses, output);
+    if matches!(state, ChangeState::Changed) {
+        output
+            .line(PLAIN, format!("Next: {} check {}", env!("CARGO_PKG_NAME"), shell_word(folder)));
+    }
+    Ok(())
+}
+
+fn print_changes(saved: &Saved, output: &mut Output) {
+    let changes = &saved.written.changes;
+    for (difference, style, sign) in [
+        (Difference::Add, GREEN, '+'),
+        (Difference::Update, YELLOW, '~'),
+        (Difference::Remove, RED, '-'),
+    ] {
+        let paths: Vec<_> =
+            changes.iter().filter(|(_, it)| **it == difference).map(|(path, _)| path).collect();
+        if paths.len() > MAX_LINES {
+            output.line(style, format!("  {sign} {}", count(paths.len(), "file")));
+        } else {
+            paths.iter().for_each(|path| output.line(style, format!("  {sign} {path}")));
+        }
+    }
+}
+
+fn section(title: &str, lines: impl Iterator<Item = String>, output: &mut Output) {
+    for (index, line) in lines.enumerate() {
+        if index == 0 {
+            output.line(BOLD, title);
+        }
+        output.line(PLAIN, format!("  {line}"));
+    }
+}

@@ -1,0 +1,91 @@
+//! Prompt templates and themes.
+
+use std::path::Path;
+
+use super::{Finding, Home, Kind, json, layout};
+use crate::pi::document::Json;
+use crate::pi::front_matter::FrontMatter;
+use crate::pi::layout::SharedFile;
+use crate::pi::located;
+use crate::setup::files::File;
+use crate::sys::text::{self, Position};
+use crate::sys::{RelPath, Result};
+
+const BUILT_IN_THEMES: [&str; 3] = ["dark", "light", "system"];
+
+/// Pi never looks at these, and nobody expects it to.
+pub fn is_passed_over(path: &RelPath) -> bool {
+    path.segments().any(|name| name.starts_with(b".") || name == b"node_modules")
+}
+
+pub fn is_readme(path: &RelPath) -> bool {
+    let name = path.name().to_ascii_uppercase();
+    ["README", "LICENSE", "LICENCE", "CHANGELOG"].iter().any(|it| name.starts_with(it.as_bytes()))
+}
+
+/// The front matter of a skill or a prompt, or why Pi would not get that far.
+pub fn front_matter(file: &File, path: &Path) -> Result<Result<Option<FrontMatter>, Finding>> {
+    let bytes = file.bytes()?.unwrap_or_default();
+    if let Some(finding) = layout::encoding(&bytes, path) {
+        return Ok(Err(finding));
+    }
+    Ok(FrontMatter::of(&String::from_utf8_lossy(&bytes)).map_err(|invalid| {
+        let message = format!(
+            "Pi does not load this file, as its front matter is not YAML: {}; quote a value that holds `: `",
+            invalid.cause
+        );
+        Finding::error(Kind::FrontMatter, path, message).at(Position { line: invalid.line, column: invalid.column })
+    }))
+}
+
+pub fn check(home: &Home) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for (path, file) in loaded(home, "prompts", ".md", &mut findings) {
+        findings.extend(front_matter(file, &home.path_of(path))?.err());
+    }
+    let mut themes = BUILT_IN_THEMES.map(str::to_owned).to_vec();
+    for (path, file) in loaded(home, "themes", ".json", &mut findings) {
+        let path = home.path_of(path);
+        findings.extend(json::with_text(None, file, &path, |text| {
+            themes.extend(text.at(&["name"]).and_then(located::string).map(str::to_owned));
+            json::against_schema(None, text, &path)
+        })?);
+    }
+    let may_have_more = !(home.listed("themes").is_empty() && home.listed("packages").is_empty());
+    let chosen = home.settings.get("theme").and_then(Json::as_str).filter(|_| !may_have_more);
+    for name in chosen
+        .iter()
+        .flat_map(|it| it.split('/'))
+        .filter(|it| !themes.iter().any(|theme| theme == it.trim()))
+    {
+        let meant = text::closest(name, themes.iter().map(String::as_str));
+        let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
+        let settings = home.path_of(&SharedFile::Settings.path());
+        findings.push(Finding::error(
+            Kind::Missing,
+            &settings,
+            format!("there is no theme `{name}`{hint}"),
+        ));
+    }
+    Ok(findings)
+}
+
+/// The files of a folder that Pi loads. Each of the others is a finding.
+fn loaded<'a>(
+    home: &'a Home,
+    folder: &str,
+    ending: &str,
+    findings: &mut Vec<Finding>,
+) -> Vec<(&'a RelPath, &'a File)> {
+    let root = RelPath::top(folder);
+    let all = home.files.under(&root).filter(|(path, _)| !is_passed_over(path));
+    let (loaded, ignored): (Vec<_>, Vec<_>) = all.partition(|(path, _)| {
+        path.name().ends_with(ending.as_bytes())
+            && (path.parent() == root || home.names(folder, path))
+    });
+    findings.extend(ignored.iter().filter(|(path, _)| !is_readme(path)).map(|(path, _)| {
+        let message = format!("Pi loads only {folder}/*{ending}, and ignores this file");
+        Finding::error(Kind::Ignored, &home.path_of(path), message)
+    }));
+    loaded
+}

@@ -1,0 +1,210 @@
+//! Turns an agent directory into a setup that is safe to share.
+
+mod folder;
+mod redact;
+mod sources;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+pub use folder::{Difference, Written};
+pub use redact::Variable;
+pub use sources::Rewritten;
+
+use super::files::{File, Files, Omission, Reader};
+use super::{Identity, Setup, manifest};
+use crate::pi::document::{self, Document};
+use crate::pi::layout::{self, Coverage, SharedFile, Surface};
+use crate::pi::{portable, secrets};
+use crate::store::{Blob, BlobSource, Contents, Node, Tree};
+use crate::sys::{Context, Digest, Dir, Error, Hasher, Reason, RelPath, Result};
+use folder::Folder;
+use redact::Redactor;
+
+/// Pi installs these trees again from the entries of `packages`.
+const INSTALLED_BY_PI: [&str; 2] = ["git", "npm"];
+/// Pi's caches, which nobody would miss.
+const CACHES: [&str; 3] = ["bin", "models-store.json", "tmp"];
+
+pub struct Request<'a> {
+    pub id: &'a str,
+    pub agent: &'a Dir,
+    pub catalog: &'a Path,
+    /// The setup that the agent directory has installed.
+    pub installed: Option<(&'a Identity, &'a Tree)>,
+    pub dry_run: bool,
+}
+
+#[derive(Serialize)]
+pub struct Saved {
+    #[serde(flatten)]
+    pub written: Written,
+    /// What was copied in from elsewhere, and from where.
+    pub copied: BTreeMap<RelPath, String>,
+    pub left_out: BTreeMap<RelPath, Omission>,
+    pub rewritten: Vec<Rewritten>,
+    pub variables: Vec<Variable>,
+}
+
+pub fn save(request: &Request) -> Result<Saved> {
+    let &Request { id, agent, installed, .. } = request;
+    if let Some(fault) = manifest::fault_in_id(id) {
+        return Err(fault.because(Reason::Usage));
+    }
+    let folder = Folder::open(request.catalog, id)?;
+    let claimed_roots = installed.map(|(setup, _)| setup.extra_paths.clone()).unwrap_or_default();
+    let identity =
+        Identity { extra_paths: claimed_roots.union(&folder.extra_paths()), ..Identity::named(id) };
+    let surface = Surface::standard().union(&identity.extra_paths);
+
+    let mut reader = Reader::new(agent)?;
+    reader.bar(&folder.path);
+    let is_saved = |root: &&RelPath| !INSTALLED_BY_PI.iter().any(|name| *root == *name);
+    let mut files = reader.roots(surface.roots().filter(is_saved))?;
+    let is_outside = |path: &RelPath| {
+        surface.coverage(path) == Coverage::Outside
+            && !layout::is_protected(path)
+            && !super::home::is_litter(path.name())
+            && !CACHES.iter().any(|name| path == *name)
+    };
+    let outside = agent.names()?.into_iter().map(RelPath::top).filter(is_outside);
+    files.omitted.extend(outside.map(|path| match portable::is_credential_file(path.name()) {
+        true => (path, Omission::Credential),
+        false => (path, Omission::OutsideSurface),
+    }));
+
+    let (mut redactor, mut rewritten, mut texts) =
+        (Redactor::default(), Vec::new(), BTreeMap::new());
+    for file in SharedFile::ALL {
+        let Some(mut text) = shared_text(file, &mut files)? else { continue };
+        if file == SharedFile::Settings {
+            (text, rewritten) = sources::bring_in(&text, agent.path(), &reader, &mut files)?;
+        }
+        texts.insert(file.path(), redactor.shared_file(file, &text)?);
+    }
+    let (tree, contents) = read_all(&mut files, texts, &mut redactor)?;
+    let setup = Setup::new(identity, &tree, contents, agent.path())?;
+    let written = folder.write(&setup, installed.map(|(_, tree)| tree), request.dry_run)?;
+    let copied = files.followed.into_iter().filter(|(path, _)| setup.tree.at(path).is_some());
+    Ok(Saved {
+        written,
+        copied: copied.map(|(path, source)| (path, source.display().to_string())).collect(),
+        left_out: files.omitted,
+        rewritten,
+        variables: redactor.into_variables(),
+    })
+}
+
+/// Takes a shared file out of `files`. `None` if it holds nothing but host state.
+fn shared_text(file: SharedFile, files: &mut Files) -> Result<Option<String>> {
+    let Some(found) = files.files.remove(&file.path()) else { return Ok(None) };
+    if let File::Disk { path, size, .. } = &found {
+        document::check_size(*size, path)?;
+    }
+    let document = Document::parse(file, &found.bytes()?.unwrap_or_default(), found.path())?;
+    document.remove_host_state();
+    // Pi writes no final newline and editors add one, which must not show as a change.
+    let text = String::from_utf8_lossy(&document.to_bytes()).into_owned();
+    let text = text.trim_start_matches('\u{feff}').trim_end();
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    Ok(document.has_members().then(|| format!("{text}{newline}")))
+}
+
+enum Content {
+    Credential,
+    Clean(Blob),
+    /// The text, and where its secrets are.
+    Leaking(String, Vec<std::ops::Range<usize>>),
+}
+
+/// Hashes each file, after taking out its secrets.
+fn read_all(
+    files: &mut Files,
+    texts: BTreeMap<RelPath, String>,
+    redactor: &mut Redactor,
+) -> Result<(Tree, Contents)> {
+    let read =
+        files.files.par_iter().map(|(path, file)| Ok((path, file, examine(path, file, redactor)?)));
+    let read = read.collect::<Result<Vec<_>>>()?;
+    let (mut nodes, mut contents, mut on_disk) =
+        (BTreeMap::new(), Contents::default(), OnDisk::default());
+    for (path, file, content) in read {
+        let blob = match content {
+            Content::Credential => {
+                files.omitted.insert(path.clone(), Omission::Credential);
+                continue;
+            }
+            Content::Clean(blob) => {
+                on_disk.0.insert(blob.digest, file.path().to_owned());
+                blob
+            }
+            Content::Leaking(text, found) => {
+                contents.add_bytes(redactor.text(path, &text, found).into_bytes())
+            }
+        };
+        let is_executable = matches!(file, File::Disk { is_executable: true, .. });
+        nodes.insert(
+            path.clone(),
+            Node::File { blob, mode: if is_executable { 0o755 } else { 0o644 } },
+        );
+    }
+    for (path, text) in texts {
+        nodes.insert(path, Node::File { blob: contents.add_bytes(text.into_bytes()), mode: 0o644 });
+    }
+    contents.add_source(Arc::new(on_disk));
+    let mut tree = Tree::from(nodes);
+    for (path, to) in &files.links {
+        match tree.at(to) {
+            Some(_) => tree.set_at(path, Some(Node::Link(to.seen_from(&path.parent()).into()))),
+            None => drop(files.omitted.insert(path.clone(), Omission::Missing)),
+        }
+    }
+    Ok((tree, contents))
+}
+
+fn examine(path: &RelPath, file: &File, redactor: &Redactor) -> Result<Content> {
+    let real_name = file.path().file_name().unwrap_or_default().as_encoded_bytes();
+    let is_third_party = path.segments().any(|name| name == b"node_modules");
+    if [path.name(), real_name].into_iter().any(portable::is_credential_file) {
+        return Ok(Content::Credential);
+    }
+    let Some(bytes) = file.bytes()? else {
+        let (mut hasher, path) = (Hasher::default(), file.path());
+        std::fs::File::open(path)
+            .and_then(|mut it| std::io::copy(&mut it, &mut hasher))
+            .at("read", path)?;
+        return Ok(Content::Clean(Blob { size: hasher.length(), digest: hasher.finish() }));
+    };
+    let text = String::from_utf8_lossy(&bytes);
+    // The made-up keys in a library's tests and examples are nobody's secrets.
+    if is_third_party {
+        return Ok(Content::Clean(Blob::of(&bytes)));
+    }
+    let found = redactor.find_in(&text);
+    let is_text = matches!(text, std::borrow::Cow::Borrowed(_));
+    Ok(if secrets::has_private_key(&text) || (!found.is_empty() && !is_text) {
+        Content::Credential
+    } else if found.is_empty() {
+        Content::Clean(Blob::of(&bytes))
+    } else {
+        Content::Leaking(text.into_owned(), found)
+    })
+}
+
+#[derive(Default)]
+struct OnDisk(foldhash::HashMap<Digest, PathBuf>);
+
+impl BlobSource for OnDisk {
+    fn open(&self, blob: Blob) -> Option<Box<dyn Read + '_>> {
+        Some(Box::new(std::fs::File::open(self.0.get(&blob.digest)?).ok()?.take(blob.size)))
+    }
+}
+
+fn refusal(message: String, hint: &str) -> Error {
+    Error::new(Reason::AlreadyExists, message).hinted(hint)
+}

@@ -1,0 +1,130 @@
+//! Makes the sources in `settings.json` hold on any machine: packages are pinned to what is
+//! installed, and local paths lead to copies inside the setup.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::pi::installed::{self, Package, RESOURCE_KEYS};
+use crate::pi::layout::SharedFile;
+use crate::pi::located::{self, Located};
+use crate::pi::packages::{PackageId, Source};
+use crate::pi::{secrets, unpacked};
+use crate::setup::files::{Files, Reader};
+use crate::sys::{RelPath, Result};
+
+/// A source that the setup spells differently, or that could not be made to travel.
+#[derive(Serialize)]
+pub struct Rewritten {
+    pub from: String,
+    /// `None` if nothing is installed for it, so that it stays as it was.
+    pub to: Option<String>,
+}
+
+/// Gives the new text of the settings. What it now points to is added to `files`.
+pub fn bring_in(
+    text: &str,
+    agent: &Path,
+    reader: &Reader,
+    files: &mut Files,
+) -> Result<(String, Vec<Rewritten>)> {
+    let file = SharedFile::Settings;
+    let settings = Located::parse(Some(file), text.as_bytes(), Path::new(file.name()))?;
+    let mut copier = Copier { agent, reader, files, places: vec![(agent.into(), RelPath::ROOT)] };
+    let (mut edits, mut rewritten) = (Vec::new(), Vec::new());
+    for literal in settings.literals() {
+        let item = literal.value;
+        let new = match literal.keys()[..] {
+            ["packages", _] | ["packages", _, "source"] => copier.package(item)?,
+            [key, _] if RESOURCE_KEYS.contains(&key) && !installed::is_pattern(item) => {
+                copier.local(item)?
+            }
+            [key, _] if RESOURCE_KEYS.contains(&key) => Some(copier.pattern(item)),
+            _ => continue,
+        };
+        let spelled = without_credentials(new.as_deref().unwrap_or(item));
+        if spelled != item || new.is_none() {
+            let to = new.map(|_| secrets::mask(&spelled));
+            rewritten.push(Rewritten { from: secrets::mask(item), to });
+            edits.push((literal.range, located::quoted(&spelled)));
+        }
+    }
+    Ok((settings.edited(edits), rewritten))
+}
+
+/// Pi expands no variable in a package's URL. Without a login there, git asks its credential helper.
+fn without_credentials(source: &str) -> String {
+    let Some((scheme, rest)) = source.split_once("://").filter(|(it, _)| it.contains("http"))
+    else {
+        return source.to_owned();
+    };
+    let login = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+    format!("{scheme}://{}", &rest[login.map_or(0, |at| at + 1)..])
+}
+
+struct Copier<'a> {
+    agent: &'a Path,
+    reader: &'a Reader,
+    files: &'a mut Files,
+    /// Folders and files of this machine, and where the setup has them.
+    places: Vec<(PathBuf, RelPath)>,
+}
+
+impl Copier<'_> {
+    fn package(&mut self, item: &str) -> Result<Option<String>> {
+        let item = item.trim();
+        if let Some(id @ PackageId::Npm(_)) = unpacked::package_of(item) {
+            let tree = unpacked::tree(&id).unwrap_or_default();
+            let version =
+                Package::in_folder(&installed::resolve(item, self.agent)).and_then(|it| it.version);
+            self.files.files.retain(|path, _| !path.is_within(&tree));
+            self.files.links.retain(|path, _| !path.is_within(&tree));
+            return Ok(version.map(|version| format!("{id}@{version}")));
+        }
+        let Source { id, version } = Source::parse(item);
+        let folder = id.tree().unwrap_or_default().beneath(self.agent);
+        Ok(match id {
+            PackageId::Npm(_) => {
+                Package::in_folder(&folder).and_then(|it| Some(format!("{id}@{}", it.version?)))
+            }
+            PackageId::Git(_) => {
+                let url = &item[..item.len() - version.map_or(0, |reference| reference.len() + 1)];
+                installed::commit_of(&folder).map(|commit| format!("{url}@{commit}"))
+            }
+            PackageId::Local(_) => self.local(item)?,
+        })
+    }
+
+    /// The path inside the setup that stands for `source`, if there is one yet.
+    fn inside(&self, source: &Path) -> Option<RelPath> {
+        self.places.iter().find_map(|(from, to)| {
+            to.join_path(source.strip_prefix(from).ok()?)
+                .filter(|it| !it.is_root() && self.files.has(it))
+        })
+    }
+
+    fn local(&mut self, item: &str) -> Result<Option<String>> {
+        let source = installed::resolve(item, self.agent);
+        if let Some(path) = self.inside(&source) {
+            let is_fine = path == *item.trim_start_matches("./").trim_end_matches('/');
+            return Ok(Some(if is_fine { item.to_owned() } else { format!("./{path}") }));
+        }
+        let Some(name) = source.file_name().filter(|_| source.exists()) else { return Ok(None) };
+        // A prompt or a skill is named after its file or folder, so that name must stay.
+        let folders = (1..).map(|n| if n == 1 { "local".to_owned() } else { format!("local-{n}") });
+        let mut places =
+            folders.map(|it| RelPath::top("packages").join(it).join(name.as_encoded_bytes()));
+        let place = places.find(|place| !self.files.has(place)).unwrap_or_default();
+        self.files.extend(self.reader.read(&source, &place)?);
+        self.places.push((source, place.clone()));
+        Ok(self.files.has(&place).then(|| format!("./{place}")))
+    }
+
+    /// `+path` and `-path` switch one file on or off, so they follow it to its copy.
+    fn pattern(&self, item: &str) -> String {
+        let moved = item
+            .strip_prefix(['+', '-'])
+            .and_then(|path| self.inside(&installed::resolve(path, self.agent)));
+        moved.map_or(item.to_owned(), |path| format!("{}{path}", &item[..1]))
+    }
+}

@@ -1,0 +1,170 @@
+use crate::SKILL;
+use crate::common::{Run, Sandbox};
+
+/// The files of a home, and the severity, kind and some words of its one finding.
+type Case = (&'static [(&'static str, &'static str)], &'static str, &'static str);
+
+const EXTENSION: &str = "export default () => {}";
+
+#[rustfmt::skip]
+const EVERYWHERE: &[Case] = &[
+    (&[("settings.json", "{\n \"a\": 1,\n}")], "error invalid_json", "line 2, column 8"),
+    (&[("mcp.json", "")], "error invalid_json", "blank"),
+    (&[("settings.json", "{\n\"retry\": {\"enabled\": \"no\"}}")], "error invalid_value", "line 2, column 22: `retry.enabled` must be true or false"),
+    (&[("settings.json", r#"{"defaultProjectTrust": "Always"}"#)], "error invalid_value", r#""ask" or "always" or "never""#),
+    (&[("settings.json", r#"{"compaction": {"reserveTokens": -1}}"#)], "error invalid_value", "at least 0"),
+    (&[("settings.json", r#"{"DefaultModel": "m"}"#)], "error unknown_key", "did you mean `defaultModel`?"),
+    (&[("settings.json", r#"{"mine": 1, "bak": {}}"#)], "warning unknown_key", "`mine`"),
+    (&[("settings.json", r#"{"queueMode": "all"}"#)], "warning old_layout", "old name"),
+    (&[("settings.json", r#"{"theme": "dark", "theme": "light"}"#)], "error shadowed", "set again"),
+    (&[("settings.json", r#"{"theme": "light/drak"}"#)], "error missing", "did you mean `dark`?"),
+    (&[("settings.json", r#"{"packages": ["./packages/x"]}"#)], "error missing", "skips it silently"),
+    (&[("settings.json", r#"{"skills": ["skills/x", "!y"]}"#)], "error missing", "`skills/x`"),
+    (&[("mcp.json", r#"{"servers": {}}"#)], "error unknown_key", "`servers`"),
+    (&[("mcp.json", r#"{"mcpServers": {"a": {"command": "a", "disabled": true}}}"#)], "error unknown_key", "a.disabled"),
+    (&[("mcp.json", r#"{"mcpServers": {"a": {"type": "sse", "url": "https://a.example"}}}"#)], "error invalid_value", r#""http" or"#),
+    (&[("mcp.json", r#"{"mcpServers": {"a b": {"command": "a"}}}"#)], "error invalid_value", "only letters"),
+    (&[("mcp.json", r#"{"mcpServers": {"a": {"command": "a", "args": ["${X}"]}}}"#)], "error not_expanded", "args.0"),
+    (&[("models.json", r#"{"providers": {"a": {"models": [{"name": "m"}]}}}"#)], "error invalid_value", "lacks `id`"),
+    (&[("models.json", r#"{"providers": {"a": {"baseUrl": "u", "models": [{"id": "m"}]}, "openai": {"models": [{"id": "m"}]}}}"#)], "error invalid_value", "`providers.a` lacks `api`"),
+    (&[("models.json", r#"{"providers": {"a": {"apiKey": "A_API_KEY"}}}"#)], "error not_expanded", "put `$`"),
+    (&[("keybindings.json", r#"{"app.exit": ["Ctrl+Q"]}"#)], "error invalid_value", "app.exit[0]"),
+    (&[("keybindings.json", r#"{"app.exti": "ctrl+q"}"#)], "error unknown_key", "`app.exit`"),
+    (&[("AGENTS.md", "a"), ("AGENTS.override.md", "")], "error shadowed", "Pi reads AGENTS.override.md"),
+    (&[("SYSTEM.md", "a\0b\0")], "error encoding", "UTF-16"),
+    (&[("skills/a/SKILL.md", "# A")], "error front_matter", "must start with"),
+    (&[("skills/a/SKILL.md", "---\nname: a\n---")], "error front_matter", "`description`"),
+    (&[("skills/a/SKILL.md", "---\ndescription: Use when: x\n---")], "error front_matter", "line 2, column"),
+    (&[("skills/A_b/SKILL.md", "---\ndescription: x\n---")], "warning front_matter", "lower-case"),
+    (&[("skills/a/skill.md", SKILL)], "error ignored", "only for SKILL.md"),
+    (&[("skills/a/SKILL.md", SKILL), ("skills/b/SKILL.md", SKILL)], "error shadowed", "a/SKILL.md as the skill `notes`"),
+    (&[("skills/SKILL.md", SKILL), ("skills/b/SKILL.md", SKILL)], "error shadowed", "hides every other"),
+    (&[("prompts/a.md", "---\nargument-hint: [a] [b]\n---")], "error front_matter", "not YAML"),
+    (&[("prompts/git/a.md", ""), ("prompts/README.txt", "")], "error ignored", "prompts/*.md"),
+    (&[("themes/a.json", "[]")], "error invalid_value", "must be an object"),
+    (&[("extensions/a.mjs", EXTENSION)], "error ignored", ".ts or .js"),
+    (&[("extensions/a/main.ts", EXTENSION)], "error ignored", "without an index"),
+    (&[("extensions/index.ts", EXTENSION), ("extensions/b.ts", EXTENSION)], "error shadowed", "no other extension"),
+    (&[("extensions/util.ts", "export const a = 1")], "error invalid_extension", "no default export"),
+    #[cfg(unix)]
+    (&[("prompts/aux.md", "")], "warning not_portable", "device"),
+    #[cfg(target_os = "linux")]
+    (&[("prompts/A.md", ""), ("prompts/a.md", "")], "warning not_portable", "takes it for prompts/A.md"),
+    #[cfg(target_os = "linux")]
+    (&[("prompts/e\u{301}.md", ""), ("prompts/\u{e9}.md", "")], "warning not_portable", "takes it for"),
+];
+
+#[rustfmt::skip]
+const IN_A_SETUP: &[Case] = &[
+    (&[("auth.json", "{}")], "error invalid_setup", "protected"),
+    (&[("skill/a.md", "")], "error invalid_setup", "did you mean skills?"),
+    (&[("settings.json", r#"{"packages": ["~/x"]}"#)], "warning not_portable", "outside the setup"),
+    (&[("models.json", r#"{"providers": {"a": {"apiKey": "hunter2"}}}"#)], "warning secret", "providers.a.apiKey"),
+    (&[("agents/.env", "A=hunter2")], "warning secret", "credentials"),
+    (&[("AGENTS.md", "\ntoken: hunter2a1b2c3d4e5f6")], "warning secret", "line 2, column 8"),
+];
+
+#[rustfmt::skip]
+const IN_A_TARGET: &[Case] = &[
+    (&[("settings.json", r#"{"packages": 7}"#)], "error invalid_value", "must be a list"),
+    (&[("settings.json", r#"{"packages": ["npm:a"]}"#)], "error missing", "is not installed"),
+    (&[("settings.json", r#"{"packages": ["git:example.org/o/r"]}"#)], "error missing", "is not installed"),
+    (&[("settings.json", r#"{"packages": ["npm:a@1.0.0"]}"#), ("npm/node_modules/a/package.json", r#"{"version": "1.1.0"}"#)], "error wrong_version", "1.1.0"),
+    (&[("settings.json", r#"{"packages": ["npm:a"]}"#), ("npm/node_modules/a/package.json", r#"{"version": "1.1.0", "dependencies": {"absent": "1"}}"#)], "error missing", "dependency absent"),
+    (&[("hooks/a.ts", "")], "warning old_layout", "extensions/"),
+    #[cfg(target_os = "linux")]
+    (&[("agents.md", "")], "error ignored", "rename it"),
+];
+
+#[track_caller]
+fn assert_one_finding(sandbox: &Sandbox, subject: &[&str], (_, label, words): &Case) {
+    let status = i32::from(label.starts_with("error"));
+    let run = |more: &[&str]| sandbox.bare(&[&["check"], subject, more].concat()).run();
+    let ran = run(&[]).exits(status).says(words).never_says("hunter2");
+    let findings = &run(&["--json", "--strict"]).exits(1).json()["findings"];
+    let labels =
+        findings.as_array().unwrap().iter().map(|it| format!("{} {}", it["severity"], it["kind"]));
+    assert_eq!(labels.collect::<String>().replace('"', ""), *label, "{ran}");
+}
+
+#[test]
+fn each_fault_of_a_setup_is_one_finding() {
+    let sandbox = Sandbox::quick();
+    for case in EVERYWHERE.iter().chain(IN_A_SETUP) {
+        sandbox.setup("team", case.0);
+        assert_one_finding(&sandbox, &["team"], case);
+    }
+}
+
+#[test]
+fn each_fault_of_a_target_is_one_finding() {
+    for case in EVERYWHERE.iter().chain(IN_A_TARGET) {
+        let sandbox = Sandbox::quick();
+        let before = sandbox.target.write_all(case.0).snapshot();
+        assert_one_finding(&sandbox, &["--target", sandbox.target.as_str()], case);
+        assert_eq!(sandbox.target.snapshot(), before);
+    }
+}
+
+#[test]
+fn what_pi_loads_has_no_finding() {
+    let sandbox = Sandbox::quick();
+    sandbox.setup("team", &[
+        ("AGENTS.md", "same"),
+        ("CLAUDE.md", "same"),
+        ("settings.json", r#"{"prompts": ["prompts/git"], "extensions": ["-builtin:mcp"], "quietStartup": "header"}"#),
+        ("prompts/git/commit.md", ""),
+        ("skills/README.md", "About these skills"),
+        ("skills/group/a/SKILL.md", SKILL),
+        ("extensions/a.ts", "import './lib/x.ts'; export default () => {}"),
+        ("extensions/lib/x.ts", ""),
+        ("extensions/b/package.json", r#"{"pi": {"extensions": ["./src/main.ts"]}}"#),
+        ("extensions/b/src/main.ts", EXTENSION),
+    ]);
+    let listed = sandbox.bare(&["list", "--json"]).run().json();
+    let ids = listed["setups"].as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap());
+    for id in ids.chain([concat!(env!("CARGO_MANIFEST_DIR"), "/examples/team")]) {
+        sandbox.check(id).exits(0).says("No problems found");
+    }
+    sandbox.ok("install team");
+    sandbox.ok("check --strict");
+}
+
+#[test]
+fn one_layer_can_shadow_another() {
+    let sandbox = Sandbox::quick();
+    sandbox.setup("team", &[("CLAUDE.md", "ours")]);
+    sandbox
+        .bare(&["check", "baseline", "--with", "team"])
+        .run()
+        .exits(1)
+        .says("team/home/CLAUDE.md: Pi reads AGENTS.md");
+}
+
+#[test]
+fn names_the_winner_over_a_skill_shared_with_other_agents() {
+    let sandbox = Sandbox::quick();
+    sandbox.target.write("skills/notes/SKILL.md", SKILL);
+    sandbox.home.write(".agents/skills/notes/SKILL.md", SKILL);
+    let winner = sandbox.target.path("skills").join("notes").join("SKILL.md");
+    sandbox.ok("check").says(&format!("Pi loads {} as the skill `notes`", winner.display()));
+}
+
+#[test]
+fn names_the_damaged_slot_alone() {
+    let sandbox = Sandbox::quick();
+    sandbox.target.write("AGENTS.md", "only in the first slot");
+    sandbox.ok("backup");
+    sandbox.target.write("AGENTS.md", "second");
+    sandbox.ok("backup");
+    sandbox.ok("check");
+    let pack = sandbox.target.path(".pi-setup-system/packs/000000000001.pack");
+    let mut bytes = std::fs::read(&pack).unwrap();
+    bytes[40] ^= 1;
+    std::fs::write(pack, bytes).unwrap();
+    sandbox
+        .run("check")
+        .exits(1)
+        .says("slot-000000000001 is damaged")
+        .never_says("slot-000000000002");
+}

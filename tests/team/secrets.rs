@@ -1,0 +1,98 @@
+use serde_json::json;
+
+use crate::common::Sandbox;
+
+fn assert_nowhere(sandbox: &Sandbox, said: &str, secrets: &[&str]) {
+    let record = sandbox.catalog.json("team/setup.saved.json");
+    let paths = record["files"].as_object().unwrap().keys();
+    let all: String =
+        paths.map(|path| sandbox.catalog.read(&format!("team/home/{path}"))).collect();
+    for secret in secrets {
+        assert!(!all.contains(secret) && !said.contains(secret), "{secret} leaked:\n{all}\n{said}");
+    }
+}
+
+#[test]
+fn secrets_in_shared_files_become_references() {
+    let sandbox = Sandbox::quick();
+    let mcp = json!({"mcpServers": {
+        "git": {"command": "g", "env": {"GITHUB_TOKEN": "first-one", "LEVEL": "debug", "SSH_KEY": "~/.ssh/id"}},
+        "git2": {"command": "g", "env": {"GITHUB_TOKEN": "second-one", "DB": "postgres://me:db-pass@db/x"}},
+        "cli": {"command": "~/bin/c", "args": ["--api-key", "flag-one", "--token=flag-two", "a $b"]},
+        "web": {"url": "https://w.example/mcp?key=query-one", "headers": {"Authorization": "Bearer header-one"}},
+        "zap": {"url": "https://z.example/s/0b6f3a1e-77b2-4d5a-9e8f-0a1b2c3d4e5f/mcp"},
+        "fine": {"url": "https://f.example", "headers": {"X-Key": "${MINE}", "Authorization": "!gh auth token"}},
+    }});
+    let models = "{\"providers\": {\n  // \"apiKey\": \"old-one\"\n  \"acme\": {\"apiKey\": \"model-one\"},\n  \"ollama\": {\"apiKey\": \"ollama\"},\n}}";
+    let settings = json!({
+        "httpProxy": "http://me:proxy-one@proxy.example",
+        "shellCommandPrefix": "export NPM_TOKEN=shell-one",
+        "packages": ["https://me:clone-one@example.org/o/r"],
+        "search": {"apiKey": "custom-one", "shortcutKey": "ctrl+k"},
+        "bak": {"s3": {"endpoint": "https://3f9a1c0e77b24d5a9e8f0a1b2c3d4e5f.r2.example"}},
+    });
+    sandbox.target.write("mcp.json", mcp.to_string()).write("models.json", models);
+    sandbox.target.write("settings.json", settings.to_string());
+    let ran = sandbox
+        .save()
+        .exits(0)
+        .says("ACME_API_KEY for models.json: providers.acme.apiKey\n")
+        .says("HTTPS_PROXY");
+    assert_nowhere(&sandbox, &ran.stdout, &["-one", "db-pass", "flag-two", "0b6f3a1e"]);
+
+    let saved = sandbox.catalog.folder("team/home");
+    let script = r#"exec "$HOME/bin/c" --api-key "${CLI_API_KEY}" "--token=${CLI_SECRET}" "a \$b""#;
+    let expected = json!({"mcpServers": {
+        "git": {"command": "g", "env": {"GITHUB_TOKEN": "${GITHUB_TOKEN}", "LEVEL": "debug", "SSH_KEY": "~/.ssh/id"}},
+        "git2": {"command": "g", "env": {"GITHUB_TOKEN": "${GITHUB_TOKEN_2}", "DB": "postgres://me:${GIT2_SECRET}@db/x"}},
+        "cli": {"command": "sh", "args": ["-c", script]},
+        "web": {"url": "https://w.example/mcp?key=${WEB_SECRET}", "headers": {"Authorization": "Bearer ${WEB_TOKEN}"}},
+        "zap": {"url": "https://z.example/s/${ZAP_SECRET}/mcp"},
+        "fine": mcp["mcpServers"]["fine"],
+    }});
+    assert_eq!(saved.json("mcp.json"), expected);
+    assert!(saved.read("models.json").contains(r#""ollama": {"apiKey": "ollama"},"#));
+    let expected = json!({
+        "shellCommandPrefix": "export NPM_TOKEN=${PI_SECRET}",
+        "packages": ["https://example.org/o/r"],
+        "search": {"apiKey": "${SEARCH_API_KEY}", "shortcutKey": "ctrl+k"},
+        "bak": settings["bak"],
+    });
+    assert_eq!(saved.json("settings.json"), expected);
+    sandbox.check("team").exits(1).says("mcpServers.web.url").never_says("looks like a secret");
+    sandbox.save().exits(0).says("Nothing to do");
+}
+
+#[test]
+fn credential_files_stay_behind_and_tokens_leave_other_files() {
+    let sandbox = Sandbox::quick();
+    let issued = format!("ghp_{}", "a1B2".repeat(9));
+    let key = format!("-----BEGIN OPENSSH PRIVATE {}-----\nb3BlbnNzaC1rZXktdjEAAAAA\n", "KEY");
+    let examples =
+        "Use `sk-xxxxxxxxxxxxxxxx1`, API_KEY=your-key-here or postgres://user:password@host.";
+    sandbox.target.write_all(&[
+        (
+            "mcp.json",
+            r#"{"mcpServers":{"a":{"command":"a","env":{"A_TOKEN":"correct horse battery"}}}}"#,
+        ),
+        ("AGENTS.md", "The token is correct horse battery."),
+        ("skills/a/run.sh", &format!("GH_TOKEN={issued} gh\n")),
+        ("skills/a/.env", "A=1"),
+        ("skills/a/prod.env", "A=1"),
+        ("skills/a/deploy", &key),
+        ("skills/a/account.json", &json!({"private_key": key}).to_string()),
+        ("skills/a/.env.example", "A="),
+        ("skills/a/ca.pem", "-----BEGIN CERTIFICATE-----\n"),
+        ("skills/a/notes.md", examples),
+    ]);
+    let ran = sandbox.save().exits(0);
+    assert_nowhere(&sandbox, &ran.stdout, &["horse", &issued, "PRIVATE", "A=1"]);
+    let left_out = &sandbox.json("save team --catalog catalog")["left_out"];
+    let names = [".env", "account.json", "deploy", "prod.env"]
+        .map(|it| (format!("skills/a/{it}"), json!("credential")));
+    assert_eq!(*left_out, json!(serde_json::Map::from_iter(names)));
+    let saved = sandbox.catalog.folder("team/home");
+    assert_eq!(saved.read("skills/a/run.sh"), "GH_TOKEN=${GH_TOKEN} gh\n");
+    assert_eq!(saved.read("AGENTS.md"), "The token is ${A_TOKEN}.");
+    assert_eq!(saved.read("skills/a/notes.md"), examples);
+}
