@@ -90,11 +90,14 @@ impl Manifest {
     }
 }
 
-pub fn fault_in_id(id: &str) -> Option<Error> {
-    let is_id = id.starts_with(char::is_alphanumeric)
+pub fn is_id(id: &str) -> bool {
+    id.starts_with(char::is_alphanumeric)
         && id.chars().count() <= 100
-        && id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-    (!is_id).then(|| {
+        && id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+}
+
+pub fn fault_in_id(id: &str) -> Option<Error> {
+    (!is_id(id)).then(|| {
         Error::new(Reason::InvalidSetup, format!("`{id}` is not an id")).hinted(
             "use up to 100 letters, digits, `-`, `_` and `.`, starting with a letter or digit",
         )
