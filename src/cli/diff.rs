@@ -34,8 +34,11 @@ struct FileReply<'a> {
 }
 
 pub fn diff(args: &DiffArgs, output: &mut Output) -> Result<u8> {
-    let setup =
-        args.setup.as_ref().map(|name| args.network.lock(args.layers.over(name)?)).transpose()?;
+    let setup = args
+        .setup
+        .as_ref()
+        .map(|name| args.network.lock(args.layers.over(name)?, &args.target.path))
+        .transpose()?;
     let (target, exact) = (args.target.open()?, args.exact);
     let plan = target.plan(match &setup {
         Some(setup) => Intent::Install { setup, exact },

@@ -29,7 +29,7 @@ pub fn run(command: Command, output: &mut Output) -> Result<u8> {
     match command {
         Command::List => list::list(output),
         Command::Install(args) => {
-            let setup = args.network.lock(args.setup.find()?)?;
+            let setup = args.network.lock(args.setup.find()?, &args.change.target.path)?;
             changes::run(
                 &args.change,
                 &Intent::Install { setup: &setup, exact: args.exact }.into(),
@@ -37,7 +37,7 @@ pub fn run(command: Command, output: &mut Output) -> Result<u8> {
             )
         }
         Command::Select(args) => {
-            let setup = args.network.lock(args.setup.find()?)?;
+            let setup = args.network.lock(args.setup.find()?, &args.change.target.path)?;
             changes::run(
                 &args.change,
                 &Intent::Select { setup: &setup, exact: args.exact }.into(),

@@ -110,7 +110,7 @@ pub fn fetch(
         written: files.iter().map(|(name, _)| *name).chain(is_home_stale.then_some(HOME)).collect(),
     };
     setup.supply.require(missing.iter())?;
-    if dry_run || fetched.is_idle() {
+    if dry_run || (fetched.is_idle() && !into.join(BUSY).exists()) {
         return Ok(fetched);
     }
 

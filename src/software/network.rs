@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{Seek, Write};
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use semver::Version;
@@ -12,7 +13,7 @@ use super::modules::Name;
 use super::npmrc::Npmrc;
 use crate::sys::http::{self, Client, Failure, StatusCode, Uri};
 use crate::sys::progress::Progress;
-use crate::sys::{Context, Error, Reason, Result, archive};
+use crate::sys::{Context, Dir, Error, Reason, Result, archive};
 
 const DEFAULT_RELEASES: &str = "https://github.com/earendil-works/pi/releases/download";
 const RELEASES_VARIABLE: &str = "PI_SETUP_SYSTEM_PI_RELEASES";
@@ -23,6 +24,8 @@ const IN_MEMORY: usize = 2 << 20;
 pub struct Network {
     is_offline: bool,
     pub(super) registry: Option<Uri>,
+    /// What the command writes to.
+    destination: Option<PathBuf>,
     session: OnceLock<Result<(Npmrc, Client)>>,
 }
 
@@ -43,7 +46,21 @@ struct Dist {
 
 impl Network {
     pub fn new(is_offline: bool, registry: Option<Uri>) -> Self {
-        Self { is_offline, registry, session: OnceLock::new() }
+        Self { is_offline, registry, ..Self::default() }
+    }
+
+    #[must_use]
+    pub fn writing_to(self, destination: &Path) -> Self {
+        Self { destination: std::path::absolute(destination).ok(), ..self }
+    }
+
+    /// Where nameless temporary files go. An image may have no temporary directory, or a read-only one.
+    pub(super) fn scratch(&self) -> PathBuf {
+        let usual = std::env::temp_dir();
+        let is_writable =
+            |path: &&Path| Dir::open(path).and_then(|dir| dir.require_writable()).is_ok();
+        let others = self.destination.iter().flat_map(|path| path.ancestors());
+        [&*usual].into_iter().chain(others).find(is_writable).unwrap_or(&usual).to_owned()
     }
 
     pub fn offline() -> Self {
@@ -120,9 +137,9 @@ impl Network {
     ) -> Result<SpooledTempFile, Failure> {
         self.require(&format!("download {}", http::shown(url)))?;
         let (_, client) = self.session()?;
-        let scratch = std::env::temp_dir();
+        let scratch = self.scratch();
         http::retrying(|| {
-            let mut file = SpooledTempFile::new(IN_MEMORY);
+            let mut file = SpooledTempFile::new_in(IN_MEMORY, &scratch);
             let mut response = client.get(url, &|url| credentials?.authorization(url))?;
             response.stream(limit, &mut |piece| {
                 progress.counting(&mut file).write_all(piece).at("keep a download in", &scratch)

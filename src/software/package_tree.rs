@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -17,7 +18,7 @@ const LARGEST_IN_MEMORY: u64 = 1 << 20;
 const TOTAL_IN_MEMORY: u64 = 32 << 20;
 
 pub fn unpack(parts: &[Part], supply: &Supply) -> Result<(Tree, Contents)> {
-    let spool = Spool::default();
+    let spool = Spool { scratch: supply.network.scratch(), ..Spool::default() };
     let tree = unpack::unpack(parts, supply, || &spool)?;
     let mut contents = Contents::default();
     contents.add_source(Arc::new(spool));
@@ -29,6 +30,7 @@ struct Spool {
     kept: Mutex<HashMap<Digest, Kept>>,
     in_memory: AtomicU64,
     on_disk: AtomicU64,
+    scratch: PathBuf,
     file: OnceLock<Result<File>>,
     /// Held from a seek to the end of its write.
     cursor: Mutex<()>,
@@ -42,15 +44,15 @@ enum Kept {
 
 impl Spool {
     fn spill(&self, content: Content, hasher: &mut Hasher) -> Result<Kept> {
-        let (action, scratch) = ("unpack a package in", std::env::temp_dir());
-        let file = self.file.get_or_init(|| tempfile::tempfile().at(action, &scratch));
+        let (action, scratch) = ("unpack a package in", &self.scratch);
+        let file = self.file.get_or_init(|| tempfile::tempfile_in(scratch).at(action, scratch));
         let mut file = file.as_ref().map_err(Clone::clone)?;
         let start = self.on_disk.fetch_add(content.size, Ordering::Relaxed);
         content.stream(&mut |piece| {
             let offset = SeekFrom::Start(start + hasher.length());
             hasher.update(piece);
             let _turn = self.cursor.lock();
-            file.seek(offset).and_then(|_| file.write_all(piece)).at(action, &scratch)
+            file.seek(offset).and_then(|_| file.write_all(piece)).at(action, scratch)
         })?;
         Ok(Kept::At(start))
     }

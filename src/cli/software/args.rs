@@ -1,7 +1,7 @@
 //! The software commands and their flags.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::TypedValueParser;
 use clap::{Args, Subcommand, ValueHint};
@@ -197,8 +197,8 @@ impl NetworkArgs {
     }
 
     /// `layers` with their locks applied.
-    pub fn lock(&self, layers: Layers) -> Result<Locked> {
-        Locked::new(layers, self.open()?)
+    pub fn lock(&self, layers: Layers, destination: &Path) -> Result<Locked> {
+        Locked::new(layers, self.open()?.writing_to(destination))
     }
 }
 

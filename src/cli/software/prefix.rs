@@ -110,8 +110,10 @@ pub fn show(args: &PrefixArg, output: &mut Output) -> Result<()> {
 }
 
 pub fn install(args: &InstallArgs, output: &mut Output) -> Result<()> {
-    let (mut prefix, supply) =
-        (Prefix::open(&args.switch.prefix.prefix)?, args.network.open()?.into());
+    let (mut prefix, supply) = (
+        Prefix::open(&args.switch.prefix.prefix)?,
+        args.network.open()?.writing_to(&args.switch.prefix.prefix).into(),
+    );
     let (version, dry_run) = (args.version.clone(), args.plan.dry_run);
     let request = Request { node: args.switch.node.as_deref(), dry_run, supply: &supply };
     let source = if args.standalone { PiSource::Standalone } else { PiSource::Npm };

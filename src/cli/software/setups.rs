@@ -73,7 +73,7 @@ pub fn lock(args: &LockArgs, output: &mut Output) -> Result<()> {
 }
 
 pub fn fetch(args: &FetchArgs, output: &mut Output) -> Result<()> {
-    let setup = args.network.lock(args.setup.find()?)?;
+    let setup = args.network.lock(args.setup.find()?, &args.into)?;
     let platforms = if args.platform.is_empty() { &[Platform::HOST][..] } else { &args.platform };
     let fetched = software::fetch(&setup, &args.into, platforms, args.plan.dry_run)?;
     let (state, kit) =
@@ -116,7 +116,8 @@ pub fn fetch(args: &FetchArgs, output: &mut Output) -> Result<()> {
 }
 
 pub fn provision(args: &ProvisionArgs, output: &mut Output) -> Result<()> {
-    let (setup, dry_run) = (args.network.lock(args.setup.find()?)?, args.change.dry_run);
+    let (setup, dry_run) =
+        (args.network.lock(args.setup.find()?, &args.change.target.path)?, args.change.dry_run);
     let (mut target, mut prefix) = (args.change.open()?, Prefix::open(&args.switch.prefix.prefix)?);
     let provision =
         Provision { setup: &setup, node: args.switch.node.as_deref(), exact: args.exact, dry_run };

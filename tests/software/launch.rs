@@ -1,0 +1,87 @@
+//! `launch`.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+
+use crate::archives::{program, tarball};
+use crate::common::Run;
+use crate::world::{World, pi_script};
+
+fn evaluating(world: &World, code: &str) -> Command {
+    let mut command = world.command("launch");
+    command.args(["--", "--eval", code]);
+    command
+}
+
+#[test]
+fn arguments_streams_status_and_signals_pass_through() {
+    let world = World::new();
+    world.refused("launch").says("no Pi is installed").says("software install");
+    world.install("1.0.0");
+    let ran = world.command("launch --json").args(["--", "a b", "", "--json", "--", "$x"]).run();
+    assert_eq!(ran.exits(0).stdout, "[a b][][--json][--][$x]");
+
+    let input = std::fs::File::open(world.root.write("input", "in").path("input")).unwrap();
+    let ran = evaluating(&world, "cat; echo err >&2; exit 42").stdin(input).run().exits(42);
+    assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("in", "err\n"));
+
+    let child = evaluating(&world, "echo $$; kill -PIPE $$")
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (id, output) = (child.id(), child.wait_with_output().unwrap());
+    assert_eq!((output.stdout, output.status.signal()), (format!("{id}\n").into_bytes(), Some(13)));
+
+    let ran = evaluating(&world, "echo $PI_CODING_AGENT_DIR; $PI_SETUP_SYSTEM_BIN --version").run();
+    ran.says(world.target.as_str()).says("pi-setup-system 0.");
+}
+
+#[test]
+fn the_update_command_installs_into_the_same_prefix_even_with_a_space_in_it() {
+    for name in ["prefix", "my prefix"] {
+        let mut world = World::new();
+        world.prefix = world.root.folder(name);
+        world.pi("8.0.0");
+        world.pi("9.0.0");
+        world.ok("software install --version 8.0.0");
+        evaluating(&world, "$(echo $PI_SELF_UPDATE_COMMAND | sed s/{version}/9.0.0/)")
+            .run()
+            .exits(0);
+        assert_eq!(world.current(), "9.0.0");
+    }
+}
+
+#[test]
+fn a_tampered_program_is_not_started_even_with_its_size_and_time_kept() {
+    for padding in [0, 300 << 10] {
+        let world = World::new();
+        let script = pi_script("1.0.0") + &"#".repeat(padding);
+        world.ok(&world.installing(&tarball(&[program("pi/pi", &script)])));
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        world.ok("launch");
+        let path = world.prefix.path("1.0.0/pi/pi");
+        let modified = path.metadata().unwrap().modified().unwrap();
+        std::fs::write(&path, script.replace("1.0.0", "6.6.6")).unwrap();
+        std::fs::File::open(&path).unwrap().set_modified(modified).unwrap();
+        world.refused("launch").says("is not the program that was installed");
+    }
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_half_changed_target_is_not_launched() {
+    let world = World::new();
+    world.install("1.0.0");
+    for step in 1.. {
+        world.root.remove("agent");
+        world
+            .command("install baseline")
+            .env("PI_SETUP_SYSTEM_FAULT", format!("kill:{step}"))
+            .run()
+            .exits(137);
+        if world.target.has("AGENTS.md") {
+            break;
+        }
+    }
+    world.run("launch").exits(4).says("recover-operation");
+}

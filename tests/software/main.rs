@@ -1,0 +1,17 @@
+//! Pi itself and its packages, through the real binary. A local server is the registry, and shell
+//! scripts stand in for Node, npm and Pi.
+#![cfg(unix)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod archives;
+mod bad_archives;
+mod crashes;
+mod downloads;
+mod kits;
+mod launch;
+mod locks;
+mod prefix;
+mod server;
+mod world;
