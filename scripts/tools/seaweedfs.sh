@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+from_conda seaweedfs=4.18
