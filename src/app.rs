@@ -45,6 +45,9 @@ enum Command {
         #[command(flatten)]
         target: cli::ChangeArgs,
     },
+    /// Back up Pi's sessions to S3 or a folder, and restore them on any host
+    #[command(subcommand, after_help = cli::example("bak backup --target {home}"))]
+    Bak(cli::BakCommand),
     /// Print a completion script for a shell
     #[command(after_help = cli::example("completions bash > ~/.local/share/bash-completion/completions/pi-setup-system"))]
     Completions { shell: clap_complete::Shell },
@@ -100,6 +103,7 @@ fn run(Arguments { json, command }: Arguments, output: &mut Output) -> Result<u8
     match command {
         Command::Person(command) => return cli::run(command, output),
         Command::Software(command) => return cli::software(command, output),
+        Command::Bak(command) => return cli::bak(command, output),
         Command::Provider(command) => return Ok(answer(&provider::run(*command), output)),
         Command::Status { target, target_scope } if json => {
             return Ok(answer(&provider::status(&target.path, target_scope.as_deref()), output));

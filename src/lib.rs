@@ -6,6 +6,7 @@ pub mod app;
 pub mod cli;
 pub mod provider;
 
+pub mod bak;
 pub mod computer_use;
 
 pub mod software;

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod args;
+mod bak;
 mod changes;
 mod check;
 pub mod computer_use;
@@ -16,6 +17,7 @@ mod status;
 
 pub use adopt::adopt;
 pub use args::{ChangeArgs, Command, TargetArg, example};
+pub use bak::{Command as BakCommand, run as bak};
 pub use changes::recover;
 pub use output::Output;
 pub use software::{Command as SoftwareCommand, run as software};

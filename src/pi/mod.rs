@@ -12,5 +12,7 @@ pub mod portable;
 pub mod region;
 pub mod schema;
 pub mod secrets;
+pub mod sessions;
 pub mod settings_lock;
+pub mod trust;
 pub mod unpacked;

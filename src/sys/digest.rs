@@ -84,7 +84,7 @@ impl<'de> Deserialize<'de> for Digest {
 }
 
 /// Hashes a stream and counts its bytes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Hasher {
     state: Sha256,
     length: u64,

@@ -45,6 +45,10 @@ pub enum Reason {
     Unsupported,
     /// npm or git failed.
     ToolFailed,
+    /// bak has no endpoint, or the host no alias.
+    NotConfigured,
+    /// Several sessions fit.
+    Ambiguous,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]

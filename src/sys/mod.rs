@@ -30,7 +30,9 @@ pub use error::{Context, Error, Reason, Result};
 pub use flush::Flush;
 pub use lock::{Lock, LockMode};
 pub use path::RelPath;
-pub use platform::{HAS_MODES, PI_HOME, allow_more_open_files, canonical, shell_word, umask};
+pub use platform::{
+    HAS_MODES, PI_HOME, allow_more_open_files, canonical, os_str, shell_word, state_dir, umask,
+};
 pub use section::Section;
 
 /// Sizes the thread pool. The work waits on the disk as much as on the processor, so small

@@ -29,6 +29,17 @@ pub fn os_str(bytes: &[u8]) -> &OsStr {
     OsStr::from_bytes(bytes)
 }
 
+/// Where programs keep what belongs to this machine and user, and is not configuration.
+pub fn state_dir() -> Option<PathBuf> {
+    let usual =
+        if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
+    let chosen = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+    chosen
+        .into_iter()
+        .chain(std::env::home_dir().map(|home| home.join(usual)))
+        .find(|path| path.is_absolute())
+}
+
 pub fn canonical(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize()
 }

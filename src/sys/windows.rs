@@ -37,6 +37,13 @@ pub fn os_str(bytes: &[u8]) -> OsString {
     String::from_utf8_lossy(bytes).into_owned().into()
 }
 
+/// Where programs keep what belongs to this machine and user. It does not roam.
+pub fn state_dir() -> Option<PathBuf> {
+    let chosen = std::env::var_os("LOCALAPPDATA").map(PathBuf::from);
+    let usual = std::env::home_dir().map(|home| home.join(r"AppData\Local"));
+    chosen.into_iter().chain(usual).find(|path| path.is_absolute())
+}
+
 /// Without the `\\?\` prefix, which other programs do not expect.
 pub fn canonical(path: &Path) -> io::Result<PathBuf> {
     dunce::canonicalize(path)

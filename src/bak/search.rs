@@ -1,0 +1,171 @@
+//! Finds sessions in the cached catalog, without the archive.
+
+use std::io::Write;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Bak;
+use super::cache::SUMMARIES;
+use super::format::{Alias, Record};
+use crate::sys::text::printable;
+use crate::sys::{Error, Reason, Result};
+
+const SHOWN: usize = 10;
+const MIN_PREFIX: usize = 8;
+
+/// A line of a cache's summaries. A later line for the same id may outdate it.
+#[derive(Clone, Copy)]
+pub struct Summary<'a> {
+    milliseconds: i64,
+    id: &'a str,
+    /// The name, a tab, and the working directory.
+    text: &'a str,
+}
+
+impl<'a> Summary<'a> {
+    /// The line break comes first, so that a torn line spoils no other.
+    pub fn write(record: &Record, to: &mut Vec<u8>) {
+        let name = record.name.as_deref().unwrap_or_default();
+        let [id, name, cwd] =
+            [&record.id, name, &record.cwd].map(|t| printable(t).replace('\t', " "));
+        write!(to, "\n{}\t{id}\t{name}\t{cwd}", record.modified.as_millisecond())
+            .expect("writing to memory does not fail");
+    }
+
+    fn parse(line: &'a str) -> Option<Self> {
+        let (milliseconds, rest) = line.split_once('\t')?;
+        let (id, text) = rest.split_once('\t')?;
+        Some(Self { milliseconds: milliseconds.parse().ok()?, id, text })
+    }
+
+    fn newest_of_each(lines: &'a str) -> Vec<Self> {
+        let mut newest = HashMap::<&str, Self>::default();
+        newest.reserve(lines.len() / 100);
+        for summary in lines.split('\n').filter_map(Self::parse) {
+            let kept = newest.entry(summary.id).or_insert(summary);
+            if summary.milliseconds >= kept.milliseconds {
+                *kept = summary;
+            }
+        }
+        newest.into_values().collect()
+    }
+}
+
+#[derive(Serialize)]
+pub struct Match {
+    /// `alias/id-prefix`, as `restore` takes it.
+    pub reference: String,
+    pub alias: Alias,
+    pub id: String,
+    pub name: Option<String>,
+    pub cwd: String,
+    pub modified: Timestamp,
+}
+
+#[derive(Serialize)]
+pub struct Found {
+    /// The newest, first.
+    pub matches: Vec<Match>,
+    pub total: usize,
+    pub refreshed: Option<Timestamp>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+impl Bak {
+    /// The sessions whose name or working directory holds `text`, in any letter case.
+    pub fn search(&self, text: &str) -> Result<Found> {
+        let mut pattern = regex::RegexBuilder::new(&regex::escape(text.trim()));
+        let pattern = (pattern.case_insensitive(true).build())
+            .map_err(|_| Error::new(Reason::Usage, "the text to search for is too long"))?;
+        let is_match = |_: &Alias, summary: &Summary| pattern.is_match(summary.text);
+        if self.refreshed().is_some() {
+            return self.find_cached(is_match);
+        }
+        let catalogs = self.catalogs(None, false)?;
+        let summaries = catalogs.iter().map(|(alias, catalog)| {
+            let mut lines = Vec::new();
+            catalog.entries().for_each(|entry| Summary::write(&entry.record, &mut lines));
+            (alias.clone(), lines)
+        });
+        let found = find(&summaries.collect::<Vec<_>>(), is_match);
+        Ok(Found {
+            refreshed: Some(Timestamp::now()),
+            warnings: super::refresh::gaps(&catalogs),
+            ..found
+        })
+    }
+
+    /// The cached sessions whose reference starts with `start`.
+    pub fn complete(&self, start: &str) -> Result<Found> {
+        let (alias, id) = start.split_once('/').unwrap_or((start, ""));
+        let (wanted, is_whole) = (alias.to_lowercase(), start.contains('/'));
+        self.find_cached(|alias, summary| {
+            let alias = alias.as_str();
+            (alias == wanted || !is_whole && alias.starts_with(&wanted))
+                && summary.id.starts_with(id)
+        })
+    }
+
+    fn find_cached(&self, is_match: impl Fn(&Alias, &Summary) -> bool) -> Result<Found> {
+        let mut summaries = Vec::new();
+        for alias in self.cached_aliases()? {
+            summaries
+                .extend(self.catalog_shelf(&alias)?.read(SUMMARIES).map(|lines| (alias, lines)));
+        }
+        Ok(Found { refreshed: self.refreshed(), ..find(&summaries, is_match) })
+    }
+}
+
+fn find(summaries: &[(Alias, Vec<u8>)], is_match: impl Fn(&Alias, &Summary) -> bool) -> Found {
+    let text =
+        |lines| str::from_utf8(lines).map_or_else(|_| String::from_utf8_lossy(lines), Into::into);
+    let texts: Vec<_> = summaries.iter().map(|(_, lines)| text(lines)).collect();
+    let hosts: Vec<_> = texts.par_iter().map(|lines| Summary::newest_of_each(lines)).collect();
+    let mut matches = Vec::new();
+    for ((alias, _), sessions) in summaries.iter().zip(&hosts) {
+        let matching = sessions.iter().filter(|summary| is_match(alias, summary));
+        matches.extend(matching.map(|summary| (alias, summary, sessions)));
+    }
+    let total = matches.len();
+    let order = |a: &(&Alias, &Summary, _), b: &(&Alias, &Summary, _)| {
+        b.1.milliseconds.cmp(&a.1.milliseconds).then_with(|| (a.0, a.1.id).cmp(&(b.0, b.1.id)))
+    };
+    if total > SHOWN {
+        matches.select_nth_unstable_by(SHOWN, order);
+        matches.truncate(SHOWN);
+    }
+    matches.sort_unstable_by(order);
+    let describe = |(alias, summary, sessions): (&Alias, &Summary, &Vec<Summary>)| {
+        let (name, cwd) = summary.text.split_once('\t').unwrap_or_default();
+        Match {
+            reference: format!(
+                "{alias}/{}",
+                unique_prefix(summary.id, sessions.iter().map(|s| s.id))
+            ),
+            alias: alias.clone(),
+            id: summary.id.to_owned(),
+            name: (!name.is_empty()).then(|| name.to_owned()),
+            cwd: cwd.to_owned(),
+            modified: Timestamp::from_millisecond(summary.milliseconds).unwrap_or_default(),
+        }
+    };
+    Found {
+        matches: matches.into_iter().map(describe).collect(),
+        total,
+        refreshed: None,
+        warnings: Vec::new(),
+    }
+}
+
+/// The start of `id` that no other id shares. Pi's ids begin with the time, so many are alike.
+pub fn unique_prefix<'a, 'b>(id: &'a str, all: impl Iterator<Item = &'b str>) -> &'a str {
+    let shared = |other: &str| {
+        id.bytes().zip(other.bytes()).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
+    };
+    let longest = all.filter(|other| *other != id).map(shared).max().unwrap_or(0);
+    &id[..id.ceil_char_boundary((longest + 1).max(MIN_PREFIX))]
+}

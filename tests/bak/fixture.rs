@@ -1,0 +1,26 @@
+//! An archive that the first release wrote. Every later one must open it, so never write it anew.
+
+use std::path::Path;
+
+use crate::common::Folder;
+use crate::rig::{World, copy, texts};
+
+#[test]
+fn an_archive_of_format_1_opens() {
+    let fixture = Folder(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/bak/format-1"));
+    let world = World::new();
+    copy(&fixture.path("pi-bak"), &world.bucket);
+    let expected = texts(&fixture.folder("sessions"));
+    assert_eq!(expected.len(), 3);
+    assert_eq!(world.restored(), expected);
+    world.bucket.remove("v1/hosts/laptop/snapshot.zst");
+    assert_eq!(world.restored(), expected);
+
+    let host = world.host("new");
+    host.ok("search CHECKOUT").says("laptop/0199a3f2");
+    host.ok("restore laptop/0199b out --earlier 1");
+    assert!(texts(&host.project.folder("out"))[0].1.contains("\"version\":2"));
+    host.ok("init laptop --take-over");
+    copy(&fixture.path("sessions"), &host.sessions());
+    host.ok("backup").says("Nothing to do: 3 sessions");
+}

@@ -1,0 +1,14 @@
+//! Session backup into a folder, through the real binary. tests/e2e/test_bak*.py add S3 and Pi.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod backup;
+mod damage;
+mod fixture;
+mod hosts;
+mod interruption;
+mod restore;
+mod rig;
+mod search;
+mod settings;
