@@ -48,6 +48,9 @@ enum Command {
     /// Back up Pi's sessions to S3 or a folder, and restore them on any host
     #[command(subcommand, after_help = cli::example("bak backup --target {home}"))]
     Bak(cli::BakCommand),
+    /// Run agents against a brief, and verify their work with your checks
+    #[command(subcommand, after_help = cli::example("pstack workflow run workflow.json"))]
+    Pstack(Box<cli::pstack::Command>),
     /// Print a completion script for a shell
     #[command(after_help = cli::example("completions bash > ~/.local/share/bash-completion/completions/pi-setup-system"))]
     Completions { shell: clap_complete::Shell },
@@ -104,6 +107,7 @@ fn run(Arguments { json, command }: Arguments, output: &mut Output) -> Result<u8
         Command::Person(command) => return cli::run(command, output),
         Command::Software(command) => return cli::software(command, output),
         Command::Bak(command) => return cli::bak(command, output),
+        Command::Pstack(command) => return cli::pstack::run(*command, output),
         Command::Provider(command) => return Ok(answer(&provider::run(*command), output)),
         Command::Status { target, target_scope } if json => {
             return Ok(answer(&provider::status(&target.path, target_scope.as_deref()), output));

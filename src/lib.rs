@@ -8,6 +8,7 @@ pub mod provider;
 
 pub mod bak;
 pub mod computer_use;
+pub mod pstack;
 
 pub mod software;
 

@@ -10,6 +10,7 @@ mod diff;
 mod layers;
 mod list;
 mod output;
+pub mod pstack;
 mod save;
 mod slots;
 mod software;

@@ -10,6 +10,7 @@ pub mod located;
 pub mod packages;
 pub mod portable;
 pub mod region;
+pub mod rpc;
 pub mod schema;
 pub mod secrets;
 pub mod sessions;

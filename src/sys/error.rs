@@ -49,6 +49,8 @@ pub enum Reason {
     NotConfigured,
     /// Several sessions fit.
     Ambiguous,
+    /// pstack refused. The message begins with its own code.
+    Workflow,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]

@@ -42,7 +42,7 @@ pub fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && is_executable(&file))
 }
 
-fn is_executable(file: &std::fs::Metadata) -> bool {
+pub fn is_executable(file: &std::fs::Metadata) -> bool {
     cfg_select! {
         unix => std::os::unix::fs::MetadataExt::mode(file) & 0o111 != 0,
         _ => file.len() > 0,

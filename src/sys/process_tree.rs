@@ -157,3 +157,14 @@ pub fn this_program() -> Result<PathBuf> {
     }
     std::env::current_exe().at("find", Path::new(env!("CARGO_PKG_NAME")))
 }
+
+/// Starts a process that does outlive us and our terminal, with no input or output.
+pub fn detach(command: &mut Command) -> Result<()> {
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    // CREATE_NO_WINDOW: it gets a console of its own, which nobody sees.
+    #[cfg(windows)]
+    std::os::windows::process::CommandExt::creation_flags(command, 0x0800_0000);
+    command.spawn().map(drop).at("run", Path::new(command.get_program()))
+}

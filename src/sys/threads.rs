@@ -44,3 +44,13 @@ pub fn both<A: Send, B>(beside: impl Fn() -> A + Sync, here: impl FnOnce() -> B)
         (joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
     })
 }
+
+/// Runs both at once.
+pub fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
+    std::thread::scope(|scope| match std::thread::Builder::new().spawn_scoped(scope, &second) {
+        Ok(helper) => {
+            (first(), helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        }
+        Err(_) => (first(), second()),
+    })
+}

@@ -1,0 +1,327 @@
+//! The exact state of a checkout, and the paths in which two states differ.
+//!
+//! The index names every file that git finds unchanged, so only the others are read and hashed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::fault::{Code, Result};
+use super::git::{self, Git, path_text};
+use super::ids::Hash;
+use super::repo_id::RepoIds;
+use crate::sys::{self, Context, Hasher, threads};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Working,
+    /// The evidence was taken on a clean tree, so it speaks for the commit.
+    Committed,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fingerprint {
+    pub repo_id: Hash,
+    pub kind: Kind,
+    pub commit_sha: String,
+    pub tree_sha: String,
+    pub index_tree: String,
+    pub dirty: bool,
+    pub workspace_digest: Hash,
+    pub policy_version: u32,
+}
+
+impl Fingerprint {
+    /// Equal for two fingerprints exactly when they match.
+    pub fn state(&self) -> Hash {
+        let Self { repo_id, commit_sha, tree_sha, workspace_digest, policy_version, .. } = self;
+        Hash::of_json(&(repo_id, commit_sha, tree_sha, workspace_digest, policy_version))
+    }
+
+    pub fn matches(&self, other: &Self) -> bool {
+        self.state() == other.state()
+    }
+}
+
+/// A fingerprint, with enough to tell later which paths have changed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub fingerprint: Fingerprint,
+    /// Git's mode and object id for each path whose content is not the commit's.
+    uncommitted: BTreeMap<String, String>,
+}
+
+/// A working tree, at the commit that it had when it was found.
+pub struct Checkout {
+    pub root: PathBuf,
+    common: PathBuf,
+    index: PathBuf,
+    commit: String,
+    tree: String,
+}
+
+/// What `git status` lists.
+#[derive(Default)]
+struct Status {
+    is_staged: bool,
+    /// The paths whose content may not be the index's.
+    unstaged: BTreeSet<Vec<u8>>,
+}
+
+impl Checkout {
+    /// The checkout that holds `dir`.
+    pub fn find(dir: &Path) -> Result<Self> {
+        let places = ["--path-format=absolute", "--show-toplevel", "--git-common-dir"];
+        let git = Git::new(dir, "rev-parse", &places);
+        let found = git.with(|git| git.args(["--git-path", "index", "HEAD", "HEAD^{tree}"])).text();
+        let found = found.map_err(|fault| match Git::new(dir, "rev-parse", &places).bytes() {
+            Ok(_) => Code::FingerprintUnsupported
+                .with(format!("the repository at {} has no commit", dir.display()))
+                .hinted("make a first commit"),
+            Err(_) if fault.hint.is_none() => fault.hinted("run this in a git checkout"),
+            Err(_) => fault,
+        })?;
+        let [root, common, index, commit, tree] = found.split('\n').collect::<Vec<_>>()[..] else {
+            let detail = format!("git gave no usable path for {}", dir.display());
+            let hint = "use git 2.31 or later, and a path without line breaks";
+            return Err(Code::FingerprintUnsupported.with(detail).hinted(hint));
+        };
+        let resolved = |path| sys::canonical(Path::new(path)).at("resolve", Path::new(path));
+        Ok(Self {
+            root: resolved(root)?,
+            common: resolved(common)?,
+            index: index.into(),
+            commit: commit.to_owned(),
+            tree: tree.to_owned(),
+        })
+    }
+
+    pub fn repo_ids(&self) -> Result<RepoIds> {
+        RepoIds::read(&self.root, &self.common)
+    }
+
+    pub fn fingerprint(&self) -> Result<Fingerprint> {
+        Ok(self.survey()?.0)
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let (fingerprint, unstaged) = self.survey()?;
+        let uncommitted =
+            if fingerprint.dirty { self.uncommitted(&unstaged)? } else { BTreeMap::new() };
+        Ok(Snapshot { fingerprint, uncommitted })
+    }
+
+    fn survey(&self) -> Result<(Fingerprint, Vec<Unstaged>)> {
+        let (status, ids) =
+            threads::join(|| self.status(), || self.refuse_flags().and_then(|()| self.repo_ids()));
+        let (Status { is_staged, unstaged }, ids) = (status?, ids?);
+        let contents = unstaged.into_par_iter().map(|path| {
+            let content = Content::at(&self.root.join(sys::os_str(&path)))?;
+            Ok((path, content))
+        });
+        let contents = contents.collect::<Result<Vec<_>>>()?;
+        let index_tree = if is_staged {
+            ScratchIndex::of(self)?.git("write-tree", &[]).text()?
+        } else {
+            self.tree.clone()
+        };
+        let files: Vec<_> = contents.iter().map(|(path, found)| (path_text(path), found)).collect();
+        let fingerprint = Fingerprint {
+            repo_id: ids.issued,
+            kind: Kind::Working,
+            commit_sha: self.commit.clone(),
+            tree_sha: self.tree.clone(),
+            dirty: is_staged || !files.is_empty(),
+            workspace_digest: Hash::of_json(&(files, &index_tree)),
+            index_tree,
+            policy_version: 1,
+        };
+        Ok((fingerprint, contents))
+    }
+
+    fn status(&self) -> Result<Status> {
+        let everything = ["--untracked-files=all", "--ignore-submodules=none", "--no-renames"];
+        let git = Git::new(&self.root, "status", &["--porcelain=v1", "-z"]);
+        let output = git.with(|git| git.args(everything)).bytes()?;
+        let mut status = Status::default();
+        for record in git::records(&output) {
+            let [staged, unstaged, b' ', path @ ..] = record else { continue };
+            if matches!((staged, unstaged), (b'U', _) | (_, b'U') | (b'A', b'A') | (b'D', b'D')) {
+                let detail =
+                    format!("{} has a conflict in {}", self.root.display(), path_text(path));
+                return Err(Code::FingerprintUnsupported.with(detail).hinted("resolve it first"));
+            }
+            status.is_staged |= !matches!(staged, b' ' | b'?');
+            if *unstaged != b' ' {
+                status.unstaged.insert(path.strip_suffix(b"/").unwrap_or(path).to_vec());
+            }
+        }
+        Ok(status)
+    }
+
+    /// Git does not look at a file that is marked skip-worktree or assume-unchanged.
+    fn refuse_flags(&self) -> Result<()> {
+        let output = Git::new(&self.root, "ls-files", &["-v", "-z"]).bytes()?;
+        let Some(marked) = git::records(&output).find(|record| !matches!(record[0], b'H' | b'M'))
+        else {
+            return Ok(());
+        };
+        let path = self.root.join(sys::os_str(&marked[2..]));
+        Err(Code::FingerprintIndexFlagsUnsupported
+            .with(format!("git is told to overlook edits to {}", path.display()))
+            .hinted(
+                "clear the mark with `git update-index --no-assume-unchanged` or \
+                 `--no-skip-worktree`, or run `git sparse-checkout disable`",
+            ))
+    }
+
+    /// Git works out the ids, so that a file keeps its id when it is committed through a filter.
+    fn uncommitted(&self, unstaged: &[Unstaged]) -> Result<BTreeMap<String, String>> {
+        let index = ScratchIndex::of(self)?;
+        let (gone, present): (Vec<_>, Vec<_>) =
+            unstaged.iter().partition(|(_, content)| *content == Content::Deleted);
+        index.update(&["--force-remove"], &gone)?;
+        index.update(&["--add", "--replace", "--info-only"], &present)?;
+        let diff = index.git("diff-index", &git::RAW);
+        let diff = diff.with(|git| git.args(["--cached", &self.commit, "--"])).bytes()?;
+        let mut uncommitted: BTreeMap<_, _> =
+            git::differences(&diff).into_iter().map(|found| (found.path, found.after)).collect();
+        for (path, content) in present {
+            if let Content::Repository { dirty: Some(digest), commit } = content {
+                uncommitted.insert(path_text(path), format!("160000 {commit} {digest}"));
+            }
+        }
+        Ok(uncommitted)
+    }
+}
+
+/// A path, and what is there.
+type Unstaged = (Vec<u8>, Content);
+
+#[derive(PartialEq, Serialize)]
+enum Content {
+    Deleted,
+    File {
+        bytes: Hash,
+        is_executable: bool,
+    },
+    Link(Hash),
+    /// A submodule, or a repository that lies in this one.
+    Repository {
+        commit: String,
+        dirty: Option<Hash>,
+    },
+}
+
+impl Content {
+    fn at(path: &Path) -> Result<Self> {
+        let found = match path.symlink_metadata() {
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(Self::Deleted);
+            }
+            other => other.at("inspect", path)?,
+        };
+        if found.is_symlink() {
+            let to = path.read_link().at("read the link", path)?;
+            Ok(Self::Link(Hash::of(to.as_os_str().as_encoded_bytes())))
+        } else if found.is_file() {
+            let mut hasher = Hasher::default();
+            File::open(path)
+                .and_then(|mut file| io::copy(&mut file, &mut hasher))
+                .at("read", path)?;
+            let is_executable = sys::HAS_MODES && sys::process::is_executable(&found);
+            Ok(Self::File { bytes: Hash(hasher.finish()), is_executable })
+        } else if path.join(".git").exists() {
+            let inner = Checkout::find(path)?;
+            if !inner.root.starts_with(path) {
+                return Ok(Self::Deleted);
+            }
+            let inner = inner.fingerprint()?;
+            let dirty = inner.dirty.then_some(inner.workspace_digest);
+            Ok(Self::Repository { commit: inner.commit_sha, dirty })
+        } else {
+            Ok(Self::Deleted)
+        }
+    }
+}
+
+/// A copy of the index, for the commands that would lock and rewrite the real one.
+struct ScratchIndex<'a> {
+    root: &'a Path,
+    folder: tempfile::TempDir,
+}
+
+impl<'a> ScratchIndex<'a> {
+    fn of(checkout: &'a Checkout) -> Result<Self> {
+        let folder = tempfile::tempdir().at("create a directory in", &std::env::temp_dir())?;
+        // Git distrusts the entries that are as new as the index, so the copy keeps its time.
+        let copy = || {
+            let (mut index, mut copy) =
+                (File::open(&checkout.index)?, File::create(folder.path().join("index"))?);
+            io::copy(&mut index, &mut copy)?;
+            copy.set_modified(index.metadata()?.modified()?)
+        };
+        copy().at("copy", &checkout.index)?;
+        Ok(Self { root: &checkout.root, folder })
+    }
+
+    fn git(&self, verb: &'static str, arguments: &[&str]) -> Git {
+        let index = self.folder.path().join("index");
+        Git::new(self.root, verb, arguments).with(|git| git.env("GIT_INDEX_FILE", index))
+    }
+
+    fn update(&self, how: &[&str], files: &[&Unstaged]) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let list = self.folder.path().join("paths");
+        let paths: Vec<_> = files.iter().flat_map(|(path, _)| [path, &b"\0"[..]]).collect();
+        let input = fs::write(&list, paths.concat()).and_then(|()| File::open(&list));
+        let input = input.at("write", &list)?;
+        let git = self.git("update-index", how);
+        git.with(|git| git.args(["--no-split-index", "-z", "--stdin"]).stdin(input))
+            .bytes()
+            .map(drop)
+    }
+}
+
+impl Snapshot {
+    pub fn take(dir: &Path) -> Result<Self> {
+        Checkout::find(dir)?.snapshot()
+    }
+
+    /// The paths that hold something else than at `earlier`, on disk or in a commit made since.
+    pub fn changes_since(&self, earlier: &Self, checkout: &Path) -> Result<Vec<String>> {
+        let trees = [&earlier.fingerprint.tree_sha, &self.fingerprint.tree_sha];
+        let committed = if trees[0] == trees[1] {
+            Vec::new()
+        } else {
+            let diff = Git::new(checkout, "diff-tree", &git::RAW);
+            let diff = diff.with(|git| git.arg("-r").args(trees).arg("--")).bytes();
+            git::differences(&diff.map_err(|fault| fault.coded(Code::DiffBaseUnavailable))?)
+        };
+        let (then, now) = (&earlier.uncommitted, &self.uncommitted);
+        let mut changed: BTreeSet<_> = then
+            .keys()
+            .chain(now.keys())
+            .filter(|path| then.get(*path) != now.get(*path))
+            .collect();
+        for git::Difference { path, before, after } in &committed {
+            let was = then.get(path).unwrap_or(before);
+            if was == after && !now.contains_key(path) {
+                changed.remove(path);
+            } else {
+                changed.insert(path);
+            }
+        }
+        Ok(changed.into_iter().cloned().collect())
+    }
+}

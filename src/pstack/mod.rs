@@ -1,0 +1,47 @@
+//! Agent workflows whose results are verified, not claimed.
+
+pub mod tools;
+
+pub mod context;
+mod control;
+mod engine;
+pub mod views;
+
+mod agent;
+mod attempt;
+mod driver;
+mod prompt;
+
+pub mod acceptance;
+mod gates;
+mod test_report;
+mod verify;
+
+pub mod index;
+mod journal;
+mod record;
+pub mod repository;
+mod store;
+pub mod workflow;
+
+pub mod brief;
+pub mod budget;
+pub mod graph;
+pub mod ledger;
+pub mod node;
+mod operator;
+pub mod plan;
+pub mod report;
+
+pub mod fault;
+pub mod fields;
+pub mod fingerprint;
+mod git;
+mod glob;
+mod ids;
+mod repo_id;
+
+pub use engine::{Engine, Host};
+pub use record::Record;
+pub use store::Store;
+pub use views::WorkflowView;

@@ -1,0 +1,188 @@
+//! The tools that Pi's model calls. The extension only passes their JSON along.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::acceptance::Judge;
+use super::brief::Brief;
+use super::budget::Budget;
+use super::engine::{Engine, Host};
+use super::fault::{Code, Result};
+use super::fields;
+use super::node::ThinkingLevel;
+use super::plan::Request;
+use super::record::Record;
+use super::views::LedgerView;
+use super::workflow::WorkflowState;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCall {
+    tool: Tool,
+    #[serde(default)]
+    params: Value,
+    session: String,
+    cwd: PathBuf,
+    #[serde(default)]
+    pi: Vec<String>,
+    agent_dir: Option<PathBuf>,
+    model: Option<String>,
+    thinking_level: Option<ThinkingLevel>,
+}
+
+#[derive(Deserialize)]
+enum Tool {
+    #[serde(rename = "pstack_workflow")]
+    Workflow,
+    #[serde(rename = "pstack_verify")]
+    Verify,
+    #[serde(rename = "pstack_context")]
+    Context,
+    /// Not a tool: the session has been opened again.
+    #[serde(rename = "reopened")]
+    Reopened,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum WorkflowAction {
+    Plan,
+    Run,
+    Start,
+    Status,
+    List,
+    Pause,
+    Resume,
+    Cancel,
+    Retry,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum VerifyAction {
+    Fingerprint,
+    Contract,
+    Ledger,
+    Revise,
+    Run,
+}
+
+pub enum Answer {
+    Now(Value),
+    /// The answer is the workflow, once it has been driven.
+    After(Box<Record>),
+    /// The workflows are to be driven after the answer is given.
+    Before(Value, Vec<Record>),
+}
+
+fn now(reply: impl Serialize) -> Result<Answer> {
+    Ok(Answer::Now(json!(reply)))
+}
+
+impl ToolCall {
+    pub fn engine(&self) -> Result<Engine> {
+        let engine = Engine::new(Host {
+            session: Some(self.session.clone()),
+            cwd: self.cwd.clone(),
+            pi: self.pi.iter().map(Into::into).collect(),
+            agent_dir: self.agent_dir.clone(),
+            model: self.model.clone(),
+            thinking_level: self.thinking_level,
+        })?;
+        Ok(Engine { is_dry_run: self.params["dryRun"] == true, ..engine })
+    }
+
+    pub fn answer(&self, engine: &Engine) -> Result<Answer> {
+        match self.tool {
+            Tool::Workflow => self.workflow(engine),
+            Tool::Verify => self.verify(engine),
+            Tool::Context => now(engine.context()?),
+            Tool::Reopened => reopened(engine),
+        }
+    }
+
+    fn param<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<T> {
+        fields::parse(&self.params, Code::InvalidRequest, |params| params.required(name))
+    }
+
+    fn key(&self) -> Option<&str> {
+        self.params["key"].as_str()
+    }
+
+    fn workflow(&self, engine: &Engine) -> Result<Answer> {
+        use WorkflowAction as Action;
+        let action: Action = self.param("action")?;
+        let open = || engine.open(&self.param::<String>("id")?);
+        let record = match action {
+            Action::List => return now(json!({"workflows": engine.index()?.workflows})),
+            Action::Plan | Action::Run | Action::Start => {
+                let (mut plan, view) = engine.plan(Request::parse(&self.params)?)?;
+                if action == Action::Plan || engine.is_dry_run {
+                    return now(view);
+                }
+                plan.is_background = action == Action::Start;
+                engine.create(plan)?
+            }
+            _ => open()?,
+        };
+        match action {
+            Action::Pause => engine.pause(&record)?,
+            Action::Cancel => engine.cancel(&record)?,
+            Action::Retry => engine.retry(&record, self.key())?,
+            Action::Resume => {
+                let budget = self.params.get("budget").filter(|it| !it.is_null());
+                engine.resume(&record, budget.map(Budget::parse).transpose()?)?;
+            }
+            _ => {}
+        }
+        if engine.is_dry_run || matches!(action, Action::Status | Action::Pause | Action::Cancel) {
+            now(engine.status(&record)?)
+        } else if record.read(|workflow| workflow.plan.is_background)? {
+            let view = super::WorkflowView { interrupted: false, ..engine.status(&record)? };
+            Ok(Answer::Before(json!(view), vec![record]))
+        } else {
+            Ok(Answer::After(record.into()))
+        }
+    }
+
+    fn verify(&self, engine: &Engine) -> Result<Answer> {
+        let action = self.param("action")?;
+        if let VerifyAction::Fingerprint = action {
+            return now(engine.fingerprint()?);
+        }
+        let record = engine.open(&self.param::<String>("id")?)?;
+        match action {
+            VerifyAction::Run => engine.verify(&record, self.key())?,
+            VerifyAction::Revise => {
+                let (brief, reason) =
+                    (Brief::parse(&self.param("brief")?)?, self.param::<String>("reason")?);
+                engine.revise(&record, self.key(), brief, &reason)?;
+            }
+            _ => {}
+        }
+        let workflow = record.get()?;
+        let call = &workflow.calls[workflow.position(self.key())?];
+        match action {
+            VerifyAction::Contract | VerifyAction::Revise => now(call.brief()?),
+            _ => now(LedgerView::of(call, &Judge::now(&engine.store))),
+        }
+    }
+}
+
+/// Continues the session's workflows that nothing is running.
+fn reopened(engine: &Engine) -> Result<Answer> {
+    let mut records = Vec::new();
+    for listed in engine.index()?.workflows.iter().filter(|listed| !listed.state.has_ended()) {
+        // One that cannot be read must not hold up the others. `pstack_context` names it.
+        let Ok(record) = engine.open(&listed.id) else { continue };
+        let state = record.read(|workflow| workflow.state)?;
+        if !state.has_ended() && state != WorkflowState::Paused && !record.is_driven()? {
+            engine.resume(&record, None)?;
+            records.push(record);
+        }
+    }
+    let ids: Vec<_> = records.iter().map(|record| &record.id).collect();
+    Ok(Answer::Before(json!({"continued": ids}), records))
+}

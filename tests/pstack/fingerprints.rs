@@ -1,0 +1,128 @@
+use std::collections::BTreeSet;
+
+use pi_setup_system::sys::Digest;
+use serde_json::json;
+
+use crate::common::Run;
+use crate::project::{FIX, Project, assert_has, with};
+
+fn state(project: &Project) -> String {
+    project.json("verify fingerprint").to_string()
+}
+
+#[test]
+fn every_kind_of_change_gives_another_fingerprint() {
+    let project = Project::new();
+    let mut seen = BTreeSet::from([state(&project)]);
+    for change in [
+        "echo 43 > src/answer",
+        "echo 44 > src/answer",
+        "chmod +x src/answer",
+        "git add -A",
+        "git commit -qm second",
+        "git commit -qm third --allow-empty",
+        "echo a > 'new é\nfile'",
+        "ln -s a link",
+        "ln -sf b link",
+        "git add -N link; echo b > 'new é\nfile'",
+        "rm src/answer",
+        "mkdir src/answer; echo 1 > src/answer/inner",
+        "git init -q inner; git -C inner commit -qm a --allow-empty",
+        "git add inner 2>/dev/null; git commit -qm submodule",
+        "echo 1 > inner/file",
+        "echo 2 > inner/file",
+        "git -C inner add -A; git -C inner commit -qm b",
+        "git remote add origin https://example.org/r.git",
+    ] {
+        project.sh(change);
+        assert!(seen.insert(state(&project)), "{change} went unseen");
+    }
+}
+
+#[test]
+fn looking_changes_nothing_and_ignored_files_do_not_count() {
+    let project = Project::new();
+    project.sh("echo 42 > src/answer; git add -A; echo 43 > src/answer");
+    let (before, index) =
+        (state(&project), std::fs::read(project.repo.path(".git/index")).unwrap());
+    project.sh("mkdir out; echo 1 > out/build; touch test.sh; touch .git/index.lock");
+
+    assert_eq!(state(&project), before);
+    assert_eq!(project.json("verify fingerprint -C src").to_string(), before);
+    let from_hook = project.command("verify fingerprint --json").env("GIT_DIR", "/nowhere").run();
+    assert_eq!(from_hook.json().to_string(), before);
+    assert_eq!(std::fs::read(project.repo.path(".git/index")).unwrap(), index);
+    assert!(!project.store.has("records"));
+    assert!(before.contains(&project.sh("rm .git/index.lock; git write-tree")));
+}
+
+#[test]
+fn all_worktrees_of_a_clone_share_its_id() {
+    let project = Project::new();
+    project
+        .sh("git remote add origin https://me:secret@example.org/r; git worktree add -q ../other");
+    let common = project.repo.path(".git").canonicalize().unwrap();
+    let remote = "origin\thttps://example.org/r (fetch)\norigin\thttps://example.org/r (push)";
+    let expected = Digest::of(json!({"common": common, "remote": remote}).to_string()).hex();
+    for place in [".", "../other"] {
+        assert_eq!(project.json(&format!("verify fingerprint -C {place}"))["repoId"], expected);
+    }
+}
+
+#[test]
+fn a_state_that_cannot_be_vouched_for_is_refused() {
+    let project = Project::new();
+    let refused = |place: &str| project.pstack(&format!("verify fingerprint -C {place}")).exits(3);
+    refused("../home").says("run this in a git checkout");
+    project.sh("git init -q ../empty");
+    refused("../empty").says("has no commit");
+    for flag in ["assume-unchanged", "skip-worktree"] {
+        project.sh(&format!("git update-index --{flag} test.sh"));
+        refused(".").says("FINGERPRINT_INDEX_FLAGS_UNSUPPORTED").says("test.sh");
+        project.sh(&format!("git update-index --no-{flag} test.sh"));
+    }
+    project.sh(
+        "echo a > test.sh; git stash -q; echo b > test.sh; git commit -qam b; git stash pop || :",
+    );
+    refused(".").says("conflict in test.sh");
+}
+
+#[test]
+fn a_node_answers_for_its_own_changes_only() {
+    let project = Project::new();
+    project.sh("git config core.autocrlf true; printf 'mine\\r\\n' > notes; echo '# mine' >> test.sh; ln -s a link");
+    let commits_all = "echo 42 > src/answer; git add -A; git commit -qm all; report";
+    let view = project.run(json!([project.node("fix", commits_all)]));
+    assert_eq!(view["verification"], "verified", "{view}");
+    assert_eq!(view["calls"]["fix"]["verification"]["fingerprint"]["kind"], "committed");
+    assert_eq!(view["calls"]["fix"]["report"]["head"], project.sh("git rev-parse HEAD"));
+    assert_eq!(view["calls"]["fix"]["report"]["base"], project.sh("git rev-parse HEAD~"));
+}
+
+#[test]
+fn every_way_to_change_a_path_out_of_scope_fails_the_node() {
+    let project = Project::new();
+    project.sh("git tag start");
+    for (edit, path) in [
+        ("echo true > test.sh", "test.sh"),
+        ("rm test.sh", "test.sh"),
+        ("chmod +x test.sh", "test.sh"),
+        ("git mv test.sh src/", "test.sh"),
+        ("echo 1 > helper", "helper"),
+        ("echo 1 > src/secret", "src/secret"),
+        ("echo helper >> .gitignore; echo 1 > helper", ".gitignore"),
+        ("echo true > test.sh; git commit -qam cheat", "test.sh"),
+        ("echo true > test.sh; git commit -qam cheat; git checkout -q start -- test.sh", "test.sh"),
+        ("echo theirs > notes", "notes"),
+        ("rm notes", "notes"),
+    ] {
+        project.sh("git reset -q --hard start; git clean -fdq; echo mine > notes");
+        let mut node = project.node("fix", &format!("{edit}; {FIX}"));
+        node["brief"]["scope"] =
+            with(node["brief"]["scope"].clone(), json!({"exclude": ["**/secret"]}));
+        let view = project.run(json!([node]));
+        assert_eq!(view["error"]["code"], "WORKFLOW_FAILED", "{edit}");
+        assert_eq!(view["calls"]["fix"]["error"]["code"], "SCOPE_VIOLATION", "{edit}");
+        assert_has(&view["calls"]["fix"]["error"]["detail"], path);
+    }
+}

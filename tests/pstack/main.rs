@@ -1,0 +1,14 @@
+//! pstack, through the binary, on real git repositories. A shell script stands in for Pi.
+#![cfg(unix)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod control;
+mod crashes;
+mod fingerprints;
+mod gates;
+mod graphs;
+mod project;
+mod requests;
+mod staleness;
