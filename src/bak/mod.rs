@@ -52,14 +52,14 @@ pub struct Failure {
 }
 
 impl Failure {
-    fn new(subject: impl ToString, Error { reason, message, hint }: Error) -> Self {
+    fn new(subject: impl ToString, Error { reason, message, hint, .. }: Error) -> Self {
         Self { subject: subject.to_string(), reason, detail: message, hint }
     }
 }
 
 impl From<Failure> for Error {
     fn from(Failure { reason, detail, hint, .. }: Failure) -> Self {
-        Self { reason, message: detail, hint }
+        Self { hint, ..Self::new(reason, detail) }
     }
 }
 
