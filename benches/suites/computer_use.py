@@ -38,6 +38,13 @@ export default (pi) => pi.registerTool({
   },
 });
 """
+# Pi loads an extension given with -e first, and asks for resources after every session_start.
+PROBE = """
+export default (pi) => {
+  const started = performance.now();
+  pi.on("resources_discover", (_, ctx) => ctx.ui.notify(`${(performance.now() - started) / 1000}`));
+};
+"""
 REPLAY = """
 import json, os, sys
 with open(os.path.expanduser("~/answers.json")) as file:
@@ -67,13 +74,15 @@ def pi_with(bench: Bench, name: str, model: MockModel) -> Pi:
     target = bench.folder / "agents" / name.replace(" ", "-").replace("'", "")
     (target / "extensions").mkdir(parents=True)
     (target / "models.json").write_text(json.dumps(model.models_json()))
+    # Pi would decode every image that any tool returns, to see whether to shrink it.
+    settings: dict[str, object] = {"images": {"autoResize": False}}
     if name == OURS:
         bench.ours("install", "computer-use", "--target", target)
     elif name == MAKERS:
-        package = tools.folder("computer-use-source") / "source"
-        (target / "settings.json").write_text(json.dumps({"packages": [str(package)]}))
+        settings["packages"] = [str(tools.folder("computer-use-source") / "source")]
     elif name == EMPTY:
         (target / "extensions/empty.ts").write_text("export default () => {};")
+    (target / "settings.json").write_text(json.dumps(settings))
     home = bench.ours.cwd
     pi = Pi.at_home(home, home).on(target)
     engine = tools.program("computer-use-linux")
@@ -96,26 +105,37 @@ def beyond(results: dict[str, Result], base: str, *names: str) -> dict[str, Resu
     return {name: Result([own - other for own, other in pairs[name]]) for name in names}
 
 
-def start(bench: Bench) -> Iterator[Row]:
-    def until_ready(name: str, pi: Pi, lap: Lap) -> None:
-        started = time.perf_counter()
-        with pi_session.started(pi, "--no-session") as session:
-            commands = session.command("get_commands")["commands"]
-            lap.seconds = time.perf_counter() - started
-        if any("computer-use" in entry["name"] for entry in commands) != (name in (OURS, MAKERS)):
-            raise RuntimeError(f"Pi with {name} has the wrong skills: {commands}")
+def checked_start(name: str, session: pi_session.Session) -> None:
+    commands = session.command("get_commands")["commands"]
+    if any("computer-use" in entry["name"] for entry in commands) != (name in (OURS, MAKERS)):
+        raise RuntimeError(f"Pi with {name} has the wrong skills: {commands}")
 
+
+def start(bench: Bench) -> Iterator[Row]:
+    """Pi loads a TypeScript compiler for its first extension, even for an empty one."""
+
+    def whole(name: str, lap: Lap) -> None:
+        started = time.perf_counter()
+        with pi_session.started(each[name], "--no-session") as session:
+            checked_start(name, session)
+            lap.seconds = time.perf_counter() - started
+
+    def as_second(name: str, lap: Lap) -> None:
+        with pi_session.started(each[name], "--no-session", "-e", probe) as session:
+            checked_start(name, session)
+        lap.seconds = float(session.notices()[-1])
+
+    probe = bench.folder / "probe.ts"
+    probe.write_text(PROBE)
     with MockModel() as model:
         each = {name: pi_with(bench, name, model) for name in (BARE, EMPTY, OURS, MAKERS)}
         for name in OURS, MAKERS:
             if LOADER not in each[name].turn(model).tools:
                 raise RuntimeError(f"{name} extension did not load")
-        results = bench.race({name: partial(until_ready, name, each[name]) for name in each}, 25)
-    added = beyond(results, BARE, OURS, MAKERS, EMPTY)
-    yield Row("Added to Pi's start", added, 2, against=MAKERS)
-    yield Row(
-        "Added to Pi's start, beyond an empty extension", beyond(results, EMPTY, OURS, MAKERS), 2
-    )
+    results = bench.race({name: partial(whole, name) for name in each}, runs=20)
+    yield Row("Added to Pi's start", beyond(results, BARE, OURS, MAKERS, EMPTY), 2, against=MAKERS)
+    results = bench.race({name: partial(as_second, name) for name in (BARE, OURS, MAKERS)}, runs=20)
+    yield Row("Added to Pi's start, beside another extension", beyond(results, BARE, OURS, MAKERS), 2)
 
 
 @dataclass(frozen=True)
@@ -162,10 +182,8 @@ def race_calls(bench: Bench, engine: Program, wanted: list[Call]) -> Iterator[Ro
             contenders: dict[str, Contender] = {DIRECT: partial(direct, client, call)}
             contenders |= {name: partial(caller.lap, call) for name, caller in callers.items()}
             results = bench.race(contenders, runs=25)
-            allowed = round(1 + CALL_ALLOWANCE / results[DIRECT].median, 2)
-            yield Row(
-                f"{call.work}, at most 5 ms over direct", results, 1 / allowed, against=DIRECT
-            )
+            work = f"{call.work}: added to {results[DIRECT].median * 1000:.0f} ms when direct"
+            yield Row(work, beyond(results, DIRECT, OURS, MAKERS), limit=CALL_ALLOWANCE)
 
 
 def calls(bench: Bench) -> Iterator[Row]:
@@ -189,7 +207,10 @@ def large_answers(bench: Bench) -> Iterator[Row]:
             "initialize": {**hello, "serverInfo": client.server},
             "tools/list": client.request("tools/list"),
         }
-    tree = {"nodes": [{"index": n, "role": "label"} for n in range(5500 * bench.scale)]}
+        state = client.request("tools/call", name="get_app_state", arguments={})
+    node = {"depth": 1, "object_ref": ":1.0/org/a11y/atspi/accessible/7", "role": "label"}
+    nodes = [{"index": index, **node} for index in range(1900 * bench.scale)]
+    tree = {**state["structuredContent"], "accessibility_tree": nodes}
     text = {"type": "text", "text": json.dumps(tree)}
     image = {"type": "image", "mimeType": "image/png", "data": b64encode(noise_png(800)).decode()}
     answers["get_app_state"] = {"content": [text], "structuredContent": tree}
