@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from harness import OURS, Bench, Case, Contender, Lap, Result, Row, Unit
 from rig import desktop, mcp, pi_session, tools
@@ -20,21 +20,23 @@ from rig.program import Program
 
 MAKERS = "makers'"
 DIRECT = "direct"
+WITH_PI = "ours and Pi's handling of the result"
 BARE = "no extension"
 EMPTY = "an empty extension"
 PREFIX = "computer_use_linux_"
 LOADER = PREFIX + "tools"
 CALL_ALLOWANCE = 0.005
-# Times a tool as Pi runs it, with its checks and events, and with no model in between.
+# `own` is the time in the tool, by Pi's clock. `whole` adds what Pi does with any tool's result:
+# it decodes images to see whether to shrink them, and in RPC mode it prints everything.
 STOPWATCH = """
 export default (pi) => pi.registerTool({
   name: "stopwatch", label: "", description: "", parameters: { type: "object" },
   async execute(_id, { tool, input }, _signal, _update, ctx) {
     const started = performance.now();
-    const { result, isError } = await ctx.executeTool(tool, input);
-    const seconds = (performance.now() - started) / 1000;
+    const { result, isError, durationMs } = await ctx.executeTool(tool, input);
+    const whole = performance.now() - started;
     const kinds = result.content.map((block) => block.type);
-    return { content: [], details: { seconds, kinds, isError } };
+    return { content: [], details: { own: durationMs, whole, kinds, isError } };
   },
 });
 """
@@ -74,15 +76,13 @@ def pi_with(bench: Bench, name: str, model: MockModel) -> Pi:
     target = bench.folder / "agents" / name.replace(" ", "-").replace("'", "")
     (target / "extensions").mkdir(parents=True)
     (target / "models.json").write_text(json.dumps(model.models_json()))
-    # Pi would decode every image that any tool returns, to see whether to shrink it.
-    settings: dict[str, object] = {"images": {"autoResize": False}}
     if name == OURS:
         bench.ours("install", "computer-use", "--target", target)
     elif name == MAKERS:
-        settings["packages"] = [str(tools.folder("computer-use-source") / "source")]
+        package = tools.folder("computer-use-source") / "source"
+        (target / "settings.json").write_text(json.dumps({"packages": [str(package)]}))
     elif name == EMPTY:
         (target / "extensions/empty.ts").write_text("export default () => {};")
-    (target / "settings.json").write_text(json.dumps(settings))
     home = bench.ours.cwd
     pi = Pi.at_home(home, home).on(target)
     engine = tools.program("computer-use-linux")
@@ -153,10 +153,10 @@ class Caller:
         (result,) = self.session.tool_results()
         return result["details"]
 
-    def lap(self, call: Call, lap: Lap) -> None:
+    def lap(self, call: Call, span: Literal["own", "whole"], lap: Lap) -> None:
         timed = self.use("stopwatch", tool=PREFIX + call.tool, input=call.arguments)
         call.check(timed["kinds"], timed["isError"])
-        lap.seconds = timed["seconds"]
+        lap.seconds = timed[span] / 1000
 
 
 def direct(client: mcp.Client, call: Call, lap: Lap) -> None:
@@ -180,10 +180,12 @@ def race_calls(bench: Bench, engine: Program, wanted: list[Call]) -> Iterator[Ro
             callers[name].use(LOADER, tools=[call.tool for call in wanted])
         for call in wanted:
             contenders: dict[str, Contender] = {DIRECT: partial(direct, client, call)}
-            contenders |= {name: partial(caller.lap, call) for name, caller in callers.items()}
+            contenders |= {name: partial(each.lap, call, "own") for name, each in callers.items()}
+            contenders[WITH_PI] = partial(callers[OURS].lap, call, "whole")
             results = bench.race(contenders, runs=25)
             work = f"{call.work}: added to {results[DIRECT].median * 1000:.0f} ms when direct"
-            yield Row(work, beyond(results, DIRECT, OURS, MAKERS), limit=CALL_ALLOWANCE)
+            added = beyond(results, DIRECT, OURS, MAKERS, WITH_PI)
+            yield Row(work, added, against=MAKERS, limit=CALL_ALLOWANCE)
 
 
 def calls(bench: Bench) -> Iterator[Row]:
