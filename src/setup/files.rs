@@ -35,6 +35,7 @@ pub enum Omission {
     Enclosing,
     Special,
     OutsideSurface,
+    Helper,
 }
 
 #[derive(Default)]
@@ -263,6 +264,7 @@ impl std::fmt::Display for Omission {
             Self::Missing => "it leads nowhere",
             Self::Enclosing => "it leads to a folder that holds it",
             Self::Special => "it is not a regular file",
+            Self::Helper => "it is for one kind of machine; `helpers` and a lock bring it",
             Self::OutsideSurface => {
                 "it is outside the surface; list it in `extra_paths` to save it"
             }

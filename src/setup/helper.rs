@@ -58,6 +58,9 @@ impl std::fmt::Display for Word {
 }
 
 impl Helper {
+    /// Where a target has the pinned programs.
+    pub const FOLDER: &str = "packages/helpers";
+
     /// `computer-use-linux` gives `COMPUTER_USE_LINUX_DOWNLOAD_BASE`.
     pub fn mirror_variable(name: &str) -> String {
         name.to_uppercase().replace(['-', '.'], "_") + "_DOWNLOAD_BASE"

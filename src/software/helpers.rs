@@ -15,7 +15,6 @@ use crate::sys::host::{Libc, Platform};
 use crate::sys::progress::Progress;
 use crate::sys::{Context, Digest, Error, Reason, RelPath, Result, http, text, threads};
 
-const FOLDER: &str = "packages/helpers";
 const MAX_PROGRAM_BYTES: u64 = 256 << 20;
 const MAX_DIGEST_FILE_BYTES: u64 = 4 << 10;
 
@@ -176,7 +175,7 @@ pub fn file_name(program: &str) -> String {
 }
 
 pub fn place_of(name: &str, version: &Version, program: &str) -> RelPath {
-    let path = format!("{FOLDER}/{}/{}", folder_name(name, version), file_name(program));
+    let path = format!("{}/{}/{}", Helper::FOLDER, folder_name(name, version), file_name(program));
     RelPath::parse(path).expect("words and versions are plain names")
 }
 

@@ -91,6 +91,8 @@ fn a_locked_engine_goes_through_a_kit_to_a_target_with_no_network() {
     assert_eq!(sandbox.target.mode(&(fleet.placed() + "-indicator")) & 0o100, 0o100);
 
     sandbox.root.remove("kit");
+    fleet.run("save copy --target ROOT/agent --catalog saved").exits(0).says("packages/helpers");
+    assert!(!sandbox.root.has("saved/copy/home/packages"));
     fleet.run("install team --offline --target ROOT/agent").exits(0);
     fleet.run("remove --target ROOT/agent").exits(0);
     assert!(!sandbox.target.has("packages"));

@@ -169,6 +169,9 @@ def test_our_copies_of_the_schemas_are_current(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == ours
 
 
+HELPER = {"version": "1.2.3", "release": "https://example.org", "builds": {"linux/arm64": "gnu"}}
+
+
 @pytest.mark.parametrize(
     ("keys", "is_valid"),
     [
@@ -183,6 +186,9 @@ def test_our_copies_of_the_schemas_are_current(tmp_path):
         ({"extra_paths": ["../up"]}, False),
         ({"pi": {"version": "^1"}}, False),
         ({"pi": {"source": "git"}}, False),
+        ({"helpers": {"tool": {**HELPER, "companions": ["tool-extra"]}}}, True),
+        ({"helpers": {"../tool": HELPER}}, False),
+        ({"helpers": {"tool": {**HELPER, "builds": {"linux": "gnu"}}}}, False),
     ],
 )
 def test_the_schema_of_setup_json_agrees_with_check(cli, tmp_path, keys, is_valid):

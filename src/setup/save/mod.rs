@@ -66,6 +66,10 @@ pub fn save(request: &Request) -> Result<Saved> {
     reader.bar(&folder.path);
     let is_saved = |root: &&RelPath| !INSTALLED_BY_PI.iter().any(|name| *root == *name);
     let mut files = reader.roots(surface.roots().filter(is_saved))?;
+    let helpers = RelPath::parse(super::Helper::FOLDER).expect("it is a plain path");
+    if files.files.extract_if(.., |path, _| path.is_within(&helpers)).count() > 0 {
+        files.omitted.insert(helpers, Omission::Helper);
+    }
     let is_outside = |path: &RelPath| {
         surface.coverage(path) == Coverage::Outside
             && !layout::is_protected(path)
