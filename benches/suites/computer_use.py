@@ -135,7 +135,9 @@ def start(bench: Bench) -> Iterator[Row]:
     results = bench.race({name: partial(whole, name) for name in each}, runs=20)
     yield Row("Added to Pi's start", beyond(results, BARE, OURS, MAKERS, EMPTY), 2, against=MAKERS)
     results = bench.race({name: partial(as_second, name) for name in (BARE, OURS, MAKERS)}, runs=20)
-    yield Row("Added to Pi's start, beside another extension", beyond(results, BARE, OURS, MAKERS), 2)
+    yield Row(
+        "Added to Pi's start, beside another extension", beyond(results, BARE, OURS, MAKERS), 2
+    )
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from rig import CHECKOUT, pi_session, tools
+from rig import CHECKOUT, guides, pi_session, software, tools
 from rig import desktop as desktops
 from rig.desktop import wait_until
 from rig.mock_model import MockModel
@@ -113,6 +113,19 @@ def engine():
 def desktop():
     with desktops.started() as desktop:
         yield desktop
+
+
+@pytest.fixture
+def mirror(engine, tmp_path):
+    """Serves the engine as its makers lay out a release, and gives the variable that says where."""
+    asset = tmp_path / f"computer-use-linux-{platform.machine()}-unknown-linux-gnu"
+    asset.symlink_to(engine)
+    Path(f"{asset}.sha256").write_bytes(subprocess.check_output(["sha256sum", asset]))
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield {"COMPUTER_USE_LINUX_DOWNLOAD_BASE": f"http://127.0.0.1:{server.server_port}"}
+        server.shutdown()
 
 
 @pytest.fixture
@@ -336,21 +349,26 @@ def test_with_no_desktop_a_call_says_what_is_missing(agent):
     assert "session bus" in text(shot)
 
 
-def test_the_first_call_downloads_the_engine(agent, engine, tmp_path):
-    asset = tmp_path / f"computer-use-linux-{platform.machine()}-unknown-linux-gnu"
-    asset.symlink_to(engine)
-    Path(f"{asset}.sha256").write_bytes(subprocess.check_output(["sha256sum", asset]))
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        base = f"http://127.0.0.1:{server.server_port}"
-        with agent.running(COMPUTER_USE_LINUX_BIN="", COMPUTER_USE_LINUX_DOWNLOAD_BASE=base):
-            agent.do(call("tools"))
-            assert not (agent.home / ".cache/pi-setup-system").exists()
-            assert answer(*agent.do(call("doctor")))["readiness"]["can_register_mcp_tools"]
-        server.shutdown()
+def test_the_first_call_downloads_the_engine(agent, engine, mirror):
+    with agent.running(COMPUTER_USE_LINUX_BIN="", **mirror):
+        agent.do(call("tools"))
+        assert not (agent.home / ".cache/pi-setup-system").exists()
+        assert answer(*agent.do(call("doctor")))["readiness"]["can_register_mcp_tools"]
     (copy,) = agent.home.glob(".cache/pi-setup-system/helpers/*/computer-use-linux")
     assert copy.read_bytes() == engine.read_bytes()
+
+
+def test_the_guide_provisions_a_pi_that_runs_the_pinned_engine(agent, cli, home, target, mirror):
+    online = software.online(cli).with_env(**mirror)
+    guides.run(online, "".join(guides.blocks("docs/computer-use.md")))
+
+    provisioned = replace(agent.pi.program, path=home / ".local/bin/pi")
+    agent.pi = Pi(provisioned.with_env(COMPUTER_USE_LINUX_BIN=""))
+    with agent.running():
+        _, doctor = agent.do(call("tools"), call("doctor"))
+    assert answer(doctor)["readiness"]["can_register_mcp_tools"]
+    assert list(target.glob("packages/helpers/*/computer-use-linux"))
+    assert not (home / ".cache/pi-setup-system/helpers").exists()
 
 
 def test_on_another_system_pi_starts_and_a_call_names_linux(agent, target):
@@ -375,6 +393,23 @@ def test_a_legacy_entry_gets_a_notice_and_is_left_alone(agent, target):
             assert len(notices) == expected
     assert str(target / "mcp.json") in notices.pop()
     assert (target / "mcp.json").read_bytes() == saved.encode("utf-8-sig")
+
+
+def test_the_makers_package_is_given_way_to_only_while_it_loads(agent, target):
+    package = agent.home / "computer-use-linux"
+    (target / "settings.json").write_text(json.dumps({"packages": [str(package)]}))
+    with agent.running():
+        _, doctor = agent.do(call("tools"), call("doctor"))
+        assert answer(doctor)["readiness"]
+        agent.session.command("new_session")
+        assert not is_running(agent.engines()[0])
+        assert agent.session.notices() == []
+
+    package.symlink_to(tools.folder("computer-use-source") / "source")
+    with agent.running() as session:
+        agent.do()
+    assert list(agent.declared()) == ["tools"]
+    assert f"pi remove {package}" in session.notices()[0]
 
 
 def test_a_damaged_catalog_does_not_stop_pi(agent, target):

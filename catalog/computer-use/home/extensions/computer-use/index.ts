@@ -20,6 +20,7 @@ export interface Tool {
 }
 
 const CATALOG = fileURLToPath(new URL("tools.json", import.meta.url));
+const ENGINE = "computer-use-linux";
 const PREFIX = "computer_use_linux_";
 const LOADER = `${PREFIX}tools`;
 const ENABLED_ENTRY = "computer-use-enabled";
@@ -51,8 +52,29 @@ export default function (pi: ExtensionAPI): void {
     pi.on("session_start", (_event, ctx) => ctx.ui.notify(notice, "error"));
     return;
   }
-  let bridge: Promise<Bridge> | undefined;
 
+  // So does one that declares another's tool while loading, and the makers use the same names.
+  let isRegistered = !mayHaveMakersPackage();
+  if (isRegistered) register(pi, tools);
+
+  pi.on("session_start", (_event, ctx) => {
+    if (!isRegistered) {
+      const rival = pi.getAllTools().find((tool) => tool.name === LOADER)?.sourceInfo.source;
+      if (rival) {
+        const advice = `For those of the computer-use setup, run pi remove ${rival}, then /reload.`;
+        return ctx.ui.notify(`The desktop tools come from ${rival}. ${advice}`, "warning");
+      }
+      register(pi, tools);
+      isRegistered = true;
+    }
+    activate(pi, enabledEarlier(ctx));
+    if (ctx.hasUI) noteLegacyEntry(ctx);
+  });
+  pi.on("session_tree", (_event, ctx) => activate(pi, enabledEarlier(ctx)));
+}
+
+function register(pi: ExtensionAPI, tools: Tool[]): void {
+  let bridge: Promise<Bridge> | undefined;
   for (const { name, description, inputSchema, annotations } of tools) {
     pi.registerTool({
       name: PREFIX + name,
@@ -70,23 +92,32 @@ export default function (pi: ExtensionAPI): void {
     });
   }
   registerLoader(pi, tools);
-
-  pi.on("session_start", (_event, ctx) => {
-    activate(pi, enabledEarlier(ctx));
-    if (ctx.hasUI) noteLegacyEntry(ctx);
-  });
-  pi.on("session_tree", (_event, ctx) => activate(pi, enabledEarlier(ctx)));
   pi.on("session_shutdown", async () => (await bridge)?.close());
 }
 
+function mayHaveMakersPackage(): boolean {
+  return [getAgentDir(), ".pi"].some((folder) =>
+    peek(join(folder, "settings.json"), (text) => text.includes(ENGINE)),
+  );
+}
+
+/** False if the file is missing or broken, which is for Pi to report. */
+function peek(path: string, holds: (text: string) => unknown): boolean {
+  try {
+    return Boolean(holds(readText(path)));
+  } catch {
+    return false;
+  }
+}
+
 function readCatalog(): Tool[] {
-  const catalog: Record<"standard" | "shell", { tools: Tool[] }> = readJson(CATALOG);
+  const catalog: Record<"standard" | "shell", { tools: Tool[] }> = JSON.parse(readText(CATALOG));
   const hasShell = process.env.COMPUTER_USE_LINUX_ENABLE_SHELL === "1";
   return [...catalog.standard.tools, ...(hasShell ? catalog.shell.tools : [])];
 }
 
-function readJson<Content>(path: string): Content {
-  return JSON.parse(readFileSync(path, "utf8").replace(/^\uFEFF/, ""));
+function readText(path: string): string {
+  return readFileSync(path, "utf8").replace(/^\uFEFF/, "");
 }
 
 function registerLoader(pi: ExtensionAPI, tools: Tool[]): void {
@@ -156,15 +187,9 @@ function activate(pi: ExtensionAPI, names: string[]): void {
 
 function noteLegacyEntry(ctx: ExtensionContext): void {
   const path = join(getAgentDir(), "mcp.json");
-  try {
-    if (!readJson<{ mcpServers?: Record<string, object> }>(path).mcpServers?.["computer-use-linux"])
-      return;
-  } catch {
-    // Most homes have no such file, and Pi itself reports a broken one.
-    return;
-  }
+  if (!peek(path, (text) => JSON.parse(text).mcpServers[ENGINE])) return;
   ctx.ui.notify(
-    `${path} has a "computer-use-linux" server, which runs beside the built-in desktop tools. ` +
+    `${path} has a "${ENGINE}" server, which would run beside the desktop tools' own. ` +
       "Remove that one entry, remove pi-mcp-adapter if nothing else needs it, and run /reload.",
     "warning",
   );
