@@ -118,6 +118,7 @@ class Session {
         input,
         env,
         detached: true,
+        unref: ask.ask === "backup",
       });
     } catch (error) {
       const message = error instanceof Error ? error.message : String(error);
