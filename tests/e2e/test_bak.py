@@ -1,0 +1,498 @@
+"""bak on the folder store and on real S3 servers, alone and in real Pi.
+
+PI_SETUP_SYSTEM_E2E_S3=seaweedfs,garage adds servers. The PI_BAK_S3_* variables add the bucket
+that they name, in which only `e2e-*` aliases are written, and removed again.
+"""
+
+import json
+import os
+import re
+import secrets
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+
+from rig import CHECKOUT, s3, tools
+from rig.pi import Pi
+from rig.program import Program
+from rig.s3_relay import Relay
+from rig.sessions import Sessions, session_id
+from rig.trees import write_tree
+
+SERVERS = ["minio", *filter(None, os.environ.get("PI_SETUP_SYSTEM_E2E_S3", "").split(","))]
+on_servers = pytest.mark.parametrize("bucket", SERVERS, indirect=True)
+on_minio = pytest.mark.parametrize("bucket", ["minio"], indirect=True)
+on_folder = pytest.mark.parametrize("bucket", ["folder"], indirect=True)
+everywhere = pytest.mark.parametrize("bucket", ["folder", *SERVERS, "named"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    running = {}
+    with ExitStack() as stack:
+
+        def server(kind):
+            if kind not in running:
+                running[kind] = stack.enter_context(s3.serve(kind, tmp_path_factory.mktemp(kind)))
+            return running[kind]
+
+        yield server
+
+
+@pytest.fixture
+def prefix():
+    """What this test's aliases start with."""
+    return f"e2e-{secrets.token_hex(4)}"
+
+
+# Autouse, so that the model and the relay start inside the server's network.
+@pytest.fixture(autouse=True)
+def bucket(request, servers, prefix, tmp_path, unavailable):
+    for tool in ("pi", "node", "rclone", "jq", "zstd"):
+        tools.folder(tool)
+    if request.param == "folder":
+        yield s3.Bucket(f"file://{tmp_path}/store", "pi-bak")
+    elif request.param == "named":
+        named = s3.Bucket.named_by(os.environ) or pytest.skip("PI_BAK_S3_* name no bucket")
+        yield named
+        for folder, pattern in (("hosts", f"/{prefix}-*/**"), ("claims", f"/{prefix}-*")):
+            named.rclone(tmp_path)("delete", f"{named.remote}/v1/{folder}", "--include", pattern)
+    else:
+        if os.geteuid() != 0:
+            unavailable("needs root")
+        server = servers(request.param)
+        with s3.network(server.namespace):
+            yield server.bucket(prefix)
+
+
+@dataclass(frozen=True)
+class Host:
+    alias: str
+    program: Program
+    target: Path
+
+    @property
+    def project(self):
+        return self.program.cwd
+
+    @property
+    def sessions(self):
+        return self.target / "sessions" / f"--{str(self.project)[1:].replace('/', '-')}--"
+
+    def with_env(self, **variables):
+        return replace(self, program=self.program.with_env(**variables))
+
+    def __call__(self, *words, status=0):
+        return self.program("bak", *words, "--target", self.target, status=status)
+
+    def json(self, *words, status=0):
+        return json.loads(self(*words, "--json", status=status).stdout)
+
+    def restored(self, alias):
+        self("restore", "all", f"out-{alias}", "--host", alias)
+        return contents(self.project / f"out-{alias}")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def host(binary, bucket, prefix, tmp_path):
+    def host(name, init=True):
+        home = tmp_path / name
+        (home / "project").mkdir(parents=True)
+        program = replace(Program.at_home(binary, home), cwd=home / "project")
+        host = Host(f"{prefix}-{name}", program.with_env(**bucket.variables), home / ".pi/agent")
+        if init:
+            host("init", host.alias)
+        return host
+
+    return host
+
+
+@pytest.fixture
+def relay():
+    with Relay() as relay:
+        yield relay
+
+
+@pytest.fixture
+def relayed(host, relay):
+    """A host that reaches the server through the relay."""
+    relayed = host("desk", init=False).with_env(PI_BAK_S3_ENDPOINT=relay.endpoint)
+    relayed("init", relayed.alias)
+    return relayed
+
+
+@everywhere
+def test_sessions_go_from_one_host_to_another(host):
+    desk, other, samples = host("desk"), host("other", init=False), Sessions(1)
+    large = samples.write(desk.sessions, 9_000_000)
+    named = samples.write(desk.sessions, 20_000, name=f"Fix {desk.alias}")
+    assert len(desk.json("backup")["uploaded"]) == 2
+    for path in (large, named):
+        added = samples.add_turn(path)
+        assert [sent["new_bytes"] for sent in desk.json("backup")["uploaded"]] == [added]
+    assert desk.json("backup")["state"] == "unchanged"
+
+    assert other.restored(desk.alias) == contents(desk.sessions)
+    (found,) = other.json("search", f"fix {desk.alias.upper()}")["matches"]
+    other("restore", found["reference"], "one")
+    assert (other.project / "one" / named.name).stat().st_mtime_ns == named.stat().st_mtime_ns
+
+    before = named.read_bytes()
+    named.write_bytes(before[:-100])
+    desk("backup")
+    other("restore", found["reference"], "old", "--earlier", "1")
+    assert contents(other.project / "old") == {named.name: before}
+    assert other.json("restore", found["reference"], "one", status=3)["reason"] == "already_exists"
+
+
+@everywhere
+def test_an_alias_has_one_holder(host):
+    old, new = host("old"), host("new", init=False)
+    assert "another host holds" in new("init", old.alias, status=3).stderr
+    new("init", old.alias, "--take-over")
+    Sessions(1).write(old.sessions)
+    assert "another host holds" in old("backup", status=3).stderr
+
+
+@everywhere
+def test_eight_hosts_back_up_at_once(host):
+    def work(number):
+        own, samples = host(f"h{number}"), Sessions(number)
+        paths = [samples.write(own.sessions, 10_000) for _ in range(2)]
+        for path in paths * 2:
+            samples.add_turn(path)
+            own("backup", path)
+        return own
+
+    with ThreadPoolExecutor(8) as pool:
+        hosts = list(pool.map(work, range(8)))
+    reader = host("reader", init=False)
+    for own in hosts:
+        assert reader.restored(own.alias) == contents(own.sessions)
+
+
+@everywhere
+def test_a_log_of_over_a_thousand_objects_is_read_to_its_end(host, bucket, tmp_path):
+    desk, other = host("desk"), host("other", init=False)
+    path = Sessions(1).write(desk.sessions)
+    desk("backup")
+    other("refresh")
+    empty = b'{"format":1,"sessions":[]}'
+    frame = subprocess.check_output([tools.program("zstd")], input=empty)
+    for number in range(2, 1010):
+        key = tmp_path / f"log/{number // 1000:07}/{number % 1000:03}-{number:016x}-0.zst"
+        key.parent.mkdir(parents=True, exist_ok=True)
+        key.write_bytes(frame)
+    rclone, own = bucket.rclone(tmp_path), f"{bucket.remote}/v1/hosts/{desk.alias}"
+    quickly = ["--transfers=16", "--no-check-dest", "--s3-no-head", "--s3-no-check-bucket"]
+    rclone("copy", *quickly, "log", f"{own}/log")
+    Sessions(2).add_turn(path)
+    desk("backup")
+    assert other.restored(desk.alias) == contents(desk.sessions)
+    # Without the snapshot, a new reader must page through the whole listing.
+    rclone("deletefile", f"{own}/snapshot.zst")
+    assert host("new", init=False).restored(desk.alias) == contents(desk.sessions)
+
+
+@everywhere
+def test_a_damaged_object_is_named_and_replaced(host, bucket, tmp_path):
+    desk, other = host("desk"), host("other", init=False)
+    path = Sessions(1).write(desk.sessions, 5_000_000)
+    desk("backup")
+    rclone, data = bucket.rclone(tmp_path), f"{bucket.remote}/v1/hosts/{desk.alias}/data"
+    first, second = rclone("lsf", data).stdout.split()
+    rclone("rcat", f"{data}/{first}", "--s3-no-check-bucket", "--size", "4", stdin="junk")
+    rclone("deletefile", f"{data}/{second}")
+    refusal = other.json("restore", f"{desk.alias}/{session_id(path)}", "out", status=3)
+    assert refusal["reason"] == "damaged"
+    assert first in refusal["detail"] or second in refusal["detail"]
+    assert contents(other.project / "out") == {}
+    desk("backup", "--verify")
+    assert other.restored(desk.alias) == contents(desk.sessions)
+
+
+@on_servers
+def test_wrong_settings_are_named(host, request):
+    desk = host("desk")
+    Sessions(1).write(desk.sessions)
+    faults = [
+        ("SECRET_ACCESS_KEY", "wrong-secret", "refuses the credentials"),
+        ("SECRET_ACCESS_KEY", " ", "PI_BAK_S3_SECRET_ACCESS_KEY is not set"),
+        ("ACCESS_KEY_ID", "GK" + "9" * 24, "refuses the credentials"),
+        ("BUCKET", "absent", "has no bucket `absent`"),
+    ]
+    # SeaweedFS takes any region.
+    if request.node.callspec.params["bucket"] != "seaweedfs":
+        faults.append(("REGION", "eu-west-9", "bak.s3.region"))
+    for name, value, said in faults:
+        done = desk.with_env(**{f"PI_BAK_S3_{name}": value})("backup", status=3)
+        assert said in done.stderr
+        assert "wrong-secret" not in done.stderr and s3.SECRET not in done.stderr
+    assert len(desk.json("backup")["uploaded"]) == 1
+
+
+@on_servers
+def test_a_turn_takes_two_requests_and_no_change_none(relayed, relay):
+    samples = Sessions(1)
+    path = samples.write(relayed.sessions, 500_000)
+    relayed("backup")
+    added = samples.add_turn(path)
+    relay.seen.clear()
+    relayed("backup")
+    relayed("backup")
+    relayed("status")
+    assert [seen.method for seen in relay.seen] == ["PUT", "GET"]
+    assert relay.seen[0].size < added
+
+
+@on_servers
+@pytest.mark.parametrize("fault", ["throttle", "drop", "lose-reply", "cut-body"])
+def test_a_passing_fault_is_retried(relayed, relay, host, fault):
+    Sessions(1).write(relayed.sessions, 50_000)
+    relay.fault = lambda seen: fault if relay.seen.count(seen) % 2 else None
+    relayed("backup")
+    other = host("other", init=False).with_env(PI_BAK_S3_ENDPOINT=relay.endpoint)
+    assert other.restored(relayed.alias) == contents(relayed.sessions)
+
+
+@on_minio
+@pytest.mark.parametrize(("fault", "said"), [("throttle", "throttling"), ("lose-reply", "reach")])
+def test_after_a_lasting_fault_the_next_run_completes(relayed, relay, host, fault, said):
+    Sessions(1).write(relayed.sessions, 50_000)
+    relay.fault = lambda _: fault
+    assert said in relayed("backup", status=3).stderr
+    relay.fault = lambda _: None
+    relayed("backup")
+    assert host("other", init=False).restored(relayed.alias) == contents(relayed.sessions)
+
+
+@on_servers
+@pytest.mark.parametrize("stage", ["/data/", "/log/"])
+def test_after_a_kill_during_upload_the_next_run_completes(relayed, relay, host, stage):
+    Sessions(1).write(relayed.sessions, 5_000_000)
+    relay.fault = lambda seen: "hang" if seen.method == "PUT" and stage in seen.path else None
+    argv = relayed.program.argv("bak", "backup", "--target", relayed.target)
+    with subprocess.Popen(argv, env=relayed.program.env, cwd=relayed.project) as process:
+        assert relay.is_hanging.wait(60)
+        process.kill()
+    relay.fault = lambda _: None
+    relayed("backup")
+    # The killed run's write arrives late.
+    relay.is_released.set()
+    assert host("other", init=False).restored(relayed.alias) == contents(relayed.sessions)
+
+
+@on_minio
+def test_the_documented_recipe_recovers_a_session(host, bucket, tmp_path):
+    fixture = CHECKOUT / "tests/bak/format-1"
+    rclone = bucket.rclone(tmp_path)
+    rclone("copy", fixture / "pi-bak", bucket.remote)
+    page = (CHECKOUT / "docs/bak-format.md").read_text()
+    recipe = re.search(r"```bash\n(.*?)```", page, re.DOTALL)[1]
+    path = ":".join(str(tools.folder(tool) / "bin") for tool in ("rclone", "jq", "zstd"))
+    bash = replace(rclone, path=Path("/bin/bash")).with_env(PATH=f"{path}:/usr/bin:/bin")
+    for name, expected in contents(fixture / "sessions").items():
+        bash("-c", recipe, "recover", bucket.remote, "laptop", session_id(Path(name))[:8])
+        assert (tmp_path / "recovered.jsonl").read_bytes() == expected
+
+
+class Conversation:
+    """Pi in RPC mode."""
+
+    def __init__(self, process):
+        self.process = process
+        self.notices = []
+
+    def send(self, **message):
+        self.process.stdin.write(json.dumps(message) + "\n")
+        self.process.stdin.flush()
+
+    def until(self, is_wanted):
+        for line in self.process.stdout:
+            event = json.loads(line)
+            assert event["type"] != "extension_error", event
+            if event.get("method") == "notify":
+                self.notices.append(event["message"])
+            if is_wanted(event):
+                return event
+        return None
+
+    def turn(self, text):
+        self.send(type="prompt", message=text)
+        assert self.until(lambda event: event["type"] == "agent_settled")
+
+    def command(self, words):
+        """What `/bak` shows."""
+        self.send(type="prompt", message=f"/bak {words}")
+        assert self.until(lambda event: event.get("command") == "prompt")
+        return self.notices[-1]
+
+
+@pytest.fixture
+def pi_on(model, pi_temporary):
+    def pi_on(host, settings=None):
+        files = {"models.json": model.models_json(), "settings.json": settings or {}}
+        write_tree(host.target, files)
+        host.program("install", "bak", "--target", host.target)
+        program = Pi.at_home(host.project.parent, pi_temporary).program
+        return Pi(replace(program, cwd=host.project, env={**host.program.env, **program.env}))
+
+    return pi_on
+
+
+@contextmanager
+def talking_to(pi, *words):
+    argv = pi.program.argv("--mode", "rpc", "--model", "mock/mock", *words)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(argv, env=pi.program.env, cwd=pi.program.cwd, **pipes) as process:
+        conversation = Conversation(process)
+        try:
+            yield conversation
+            process.stdin.close()
+            conversation.until(lambda _: False)
+            assert process.wait() == 0
+        finally:
+            process.kill()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@everywhere
+def test_pi_backs_up_a_turn_and_resumes_it_on_another_host(host, pi_on, model):
+    desk, laptop = host("desk", init=False).with_env(PI_BAK_DEBUG="1"), host("laptop", init=False)
+    with talking_to(pi_on(desk)) as pi:
+        assert "/bak restore all" in pi.command("")
+        assert "is now" in pi.command(f"init {desk.alias}")
+        pi.turn("remember the word quince")
+        eventually(lambda: desk.json("status")["backed_up"] == 1)
+        pi.send(type="set_session_name", name=f"Fruit {desk.alias}")
+        eventually(lambda: desk.json("search", f"fruit {desk.alias}")["total"] == 1)
+    log = [json.loads(line) for line in (desk.target / "bak.log").read_text().splitlines()]
+    assert (log[0]["event"], log[-1]["event"]) == ("session.start", "session.shutdown")
+    finished = {(entry["event"], entry["operation"], entry["outcome"]) for entry in log[1:-1]}
+    assert finished == {("operation.finish", name, "ok") for name in ("init", "backup")}
+    assert {key for entry in log for key in entry} == {"time", "event", "operation", "outcome"}
+
+    desk.project.rmdir()
+    other = pi_on(laptop)
+    with talking_to(other) as pi:
+        reference = pi.command(f"search FRUIT {desk.alias}").split()[0]
+        assert "Restored 1 session" in pi.command(f"restore {reference}")
+    other.run("--model", "mock/mock", "--continue", "--print", "which word?")
+    assert "remember the word quince" in json.dumps(model.requests[-1].body)
+
+
+@on_minio
+def test_pi_never_waits_long_and_the_upload_outlives_it(relayed, relay, pi_on):
+    relay.fault = lambda _: "hang"
+    pi = pi_on(relayed)
+    relay.seen.clear()
+    assert "bak" in pi.commands()
+    assert relay.seen == []
+    with talking_to(pi) as conversation:
+        conversation.turn("one")
+        assert relay.is_hanging.wait(60)
+        conversation.turn("two")
+    assert pi.program("--model", "mock/mock", "--print", "three", timeout=25).stdout == "ok\n"
+    assert relayed.json("status")["waiting"] == 2
+    relay.is_released.set()
+    eventually(lambda: relayed.json("status")["backed_up"] == 2)
+
+
+@on_minio
+def test_pi_warns_once_and_catches_up_next_time(host, pi_on):
+    desk = host("desk")
+    pi = pi_on(desk, {"bak": {"autoBackup": "yes"}})
+    with talking_to(Pi(pi.program.with_env(PI_BAK_S3_SECRET_ACCESS_KEY="wrong"))) as failing:
+        failing.turn("one")
+        failing.turn("two")
+    invalid, refused = failing.notices
+    assert "bak.autoBackup" in invalid and "refuses the credentials" in refused
+    pi.run("--model", "mock/mock", "--print", "another session")
+    eventually(lambda: desk.json("status")["backed_up"] == 2)
+
+
+@on_folder
+def test_a_trusted_project_turns_automatic_backups_off_until_the_next_session(host, pi_on):
+    desk = host("desk")
+    write_tree(desk.project, {".pi/settings.json": {"bak": {"autoBackup": False}}})
+    pi = pi_on(desk)
+    with talking_to(pi, "--approve") as conversation:
+        conversation.turn("one")
+        write_tree(desk.project, {".pi/settings.json": {}})
+        conversation.turn("two")
+        assert "0 backed up, 1 waiting" in conversation.command("status")
+        assert "Backed up 1 session" in conversation.command("backup")
+        conversation.turn("three")
+    assert desk.json("status")["waiting"] == 1
+
+    write_tree(desk.project, {".pi/settings.json": {"bak": {"autoBackup": False}}})
+    pi.run("--model", "mock/mock", "--no-approve", "--continue", "--print", "four")
+    eventually(lambda: desk.json("status")["waiting"] == 0)
+
+
+@on_folder
+def test_pi_asks_before_it_overwrites_and_completes_from_the_cache(host, pi_on):
+    desk, other = host("desk"), host("other")
+    path = Sessions(1).write(desk.sessions, cwd=str(desk.project))
+    archived = path.read_bytes()
+    desk("backup")
+    Sessions(2).add_turn(path)
+    reference = f"{desk.alias}/{session_id(path)[:8]}"
+    with talking_to(pi_on(desk)) as pi:
+        for agrees in (False, True):
+            pi.send(type="prompt", message=f"/bak restore {reference}")
+            question = pi.until(lambda event: event.get("method") == "confirm")
+            pi.send(type="extension_ui_response", id=question["id"], confirmed=agrees)
+            pi.until(lambda event: event.get("command") == "prompt")
+            assert (path.read_bytes() == archived) == agrees
+
+    # RPC has no completions, so a second extension asks for them as the editor would.
+    pi = pi_on(other)
+    asking = f"""
+        import bak from "{other.target}/extensions/bak/index.ts";
+        export default (pi) => bak({{ ...pi, registerCommand: (_, command) =>
+          pi.registerCommand("bak", {{
+            handler: async (words, ctx) => {{
+                const items = await command.getArgumentCompletions(words);
+                ctx.ui.notify(items.map((item) => item.value).join("|"));
+            }},
+        }}) }});"""
+    write_tree(other.project, {"asking.ts": asking})
+    with talking_to(pi, "--no-extensions", "--extension", "asking.ts") as conversation:
+        assert conversation.command("re") == "restore|refresh"
+        assert conversation.command("restore e2e") == ""
+        eventually(lambda: conversation.command("restore e2e") == f"restore {reference}")
+
+
+@on_folder
+def test_the_folder_is_a_package_that_finds_the_binary_on_path(host, pi, binary):
+    pi.run("install", CHECKOUT / "catalog/bak/home/extensions/bak")
+    write_tree(pi.program.cwd, {".pi/agent/.pi-setup-system/binary": "/gone/pi-setup-system"})
+    assert "cannot find pi-setup-system" in pi.program("--print", "/bak status").stderr
+    on_path = pi.program.with_env(PATH=f"{pi.program.env['PATH']}:{binary.parent}")
+    assert "bak is off" in on_path("--print", "/bak status").stderr
+
+
+@on_folder
+def test_the_documented_commands_run(host, binary):
+    desk = host("desk", init=False)
+    Sessions(1).write(desk.sessions)
+    commands = re.findall(r"^\$ (.*)", (CHECKOUT / "docs/bak.md").read_text(), re.MULTILINE)
+    bash = replace(desk.program, path=Path("/bin/bash")).with_env(PATH=binary.parent)
+    assert "laptop/" in bash("-ec", "\n".join(commands)).stdout
+    assert contents(desk.project.parent / "recovered") == contents(desk.sessions)
