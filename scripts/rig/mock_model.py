@@ -7,13 +7,14 @@ Request N gets reply N of the script:
      {"status": 400, "error": "scripted failure"}]
 
 A request past the end gets HTTP 400, which Pi does not retry, so an unexpected turn fails the
-test. Without a script every request is answered with "ok".
+test. Without a script every request is answered with "ok". Where several Pis talk at once, a
+function from request to reply takes the place of the list.
 """
 
 import json
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -58,7 +59,7 @@ class MockModel(ThreadingHTTPServer):
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
-        self.script: Sequence[Reply] | None = None
+        self.script: Sequence[Reply] | Callable[[Request], Reply] | None = None
         self.requests: list[Request] = []
         self.lock = threading.Lock()
 
@@ -87,6 +88,8 @@ class MockModel(ThreadingHTTPServer):
             self.requests.append(request)
         if self.script is None:
             return number, {"text": "ok"}
+        if callable(self.script):
+            return number, self.script(request)
         if number < len(self.script):
             return number, self.script[number]
         return number, {"status": 400, "error": "mock script exhausted"}

@@ -21,7 +21,7 @@ use crate::sys::process_tree::{Input, ProcessTree};
 
 /// Set for an agent, and so for all that it starts: how many agents deep it is.
 pub const DEPTH_VARIABLE: &str = "PSTACK_DEPTH";
-const EXTENSION: &str = include_str!("node-extension.ts");
+const EXTENSION: &str = include_str!("../../catalog/pstack/home/extensions/pstack/agent.ts");
 const READ_ONLY_TOOLS: &str = "read,grep,find,ls";
 const STARTUP_LIMIT: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(25);
@@ -105,7 +105,7 @@ impl Agent<'_> {
 
     /// Named for its content, so that versions can run side by side.
     fn extension(&self) -> Result<PathBuf> {
-        let name = format!("node-{}.ts", &Hash::of(EXTENSION).to_string()[..12]);
+        let name = format!("agent-{}.ts", &Hash::of(EXTENSION).to_string()[..12]);
         let dir = self.store.dir(Folder::Extensions)?;
         if dir.read(&name)?.as_deref() != Some(EXTENSION.as_bytes()) {
             let _lock = self.store.lock_briefly("extensions")?;

@@ -139,9 +139,6 @@ mod platform {
     use std::io;
     use std::process::{Child, Command};
 
-    use windows_sys::Win32::System::JobObjects as jobs;
-    use windows_sys::Win32::System::Threading::GetCurrentProcess;
-
     /// Windows itself would not find `npm.cmd` by the name `npm`.
     pub fn resolve(program: &OsStr) -> OsString {
         let found = program.to_str().and_then(crate::sys::process::find);
@@ -150,29 +147,13 @@ mod platform {
 
     pub fn keep(mut command: Command) -> io::Result<i32> {
         crate::sys::signal::defer();
-        enter_job()?;
+        crate::sys::platform::enter_job()?;
         let mut child = command.spawn()?;
         super::watch_owner(child.stdin.take(), || {
             std::thread::sleep(super::GRACE);
             std::process::exit(1);
         })?;
         Ok(child.wait()?.code().unwrap_or(1))
-    }
-
-    /// Our exit closes the job's only handle, and that ends every process in it.
-    #[allow(unsafe_code, reason = "the standard library has no job objects")]
-    fn enter_job() -> io::Result<()> {
-        let mut limits = jobs::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-        limits.BasicLimitInformation.LimitFlags = jobs::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let (class, size) = (jobs::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
-        // SAFETY: `limits` has the type and size that `class` names, and outlives the call.
-        let is_inside = unsafe {
-            let job = jobs::CreateJobObjectW(std::ptr::null(), std::ptr::null());
-            !job.is_null()
-                && jobs::SetInformationJobObject(job, class, (&raw const limits).cast(), size) != 0
-                && jobs::AssignProcessToJobObject(job, GetCurrentProcess()) != 0
-        };
-        if is_inside { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
     pub fn kill_group(_keeper: &Child) {}

@@ -3,6 +3,8 @@
 #[path = "windows_api.rs"]
 mod api;
 
+pub use api::enter_job;
+
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};

@@ -12,6 +12,8 @@ use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_STANDARD_INFO, FileBasicInfo,
     FileStandardInfo, GetFileInformationByHandle, GetFileInformationByHandleEx, MoveFileExW,
 };
+use windows_sys::Win32::System::JobObjects as jobs;
+use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 fn succeeded(result: i32) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -54,4 +56,18 @@ pub fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     let (from, to) = (wide(from), wide(to));
     // SAFETY: both strings end in a zero and outlive the call.
     succeeded(unsafe { MoveFileExW(from.as_ptr(), to.as_ptr(), 0) })
+}
+
+/// Puts this process in a job, so that all that it starts from now on ends when it does.
+pub fn enter_job() -> io::Result<()> {
+    let mut limits = jobs::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    limits.BasicLimitInformation.LimitFlags = jobs::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+    let (class, size) = (jobs::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+    // SAFETY: `limits` has the type and size that `class` names. Only our exit closes the handle.
+    unsafe {
+        let job = jobs::CreateJobObjectW(std::ptr::null(), std::ptr::null());
+        succeeded((!job.is_null()).into())?;
+        succeeded(jobs::SetInformationJobObject(job, class, (&raw const limits).cast(), size))?;
+        succeeded(jobs::AssignProcessToJobObject(job, GetCurrentProcess()))
+    }
 }

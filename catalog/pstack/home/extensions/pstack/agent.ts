@@ -1,4 +1,4 @@
-// Loaded into each agent of a workflow: the report tool, and the fence of a read-only profile.
+// The engine loads this into each agent: the report tool, and the fence of a read-only profile.
 
 import { realpathSync } from "node:fs";
 import { isAbsolute, relative, resolve, sep } from "node:path";

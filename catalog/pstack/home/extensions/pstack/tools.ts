@@ -1,0 +1,82 @@
+// What the model is told of each tool. The engine checks the arguments, and lists all their faults.
+
+import { Type } from "typebox";
+
+const text = (description: string) => Type.Optional(Type.String({ description }));
+const oneOf = (words: string) => Type.String({ enum: words.split(" ") });
+const object = (description: string) =>
+  Type.Optional(Type.Object({}, { additionalProperties: true, description }));
+
+const id = text("The workflow");
+const key = text("The node");
+const budget = object("{maxTokens?, maxCost?, maxTimeSeconds?}");
+const brief = object(
+  `{id, revision: 1, contractLevel: "strict"|"minimal", reportFormat: "task-report-v1", goal, \
+timeboxSeconds, scope: {repoId, include: [glob], exclude: [glob]}, contextRefs: [], forbidden: [], \
+standingOrders: [], verification: [gate], acceptance: [{id, description, required, gateIds}]}. \
+Get repoId from pstack_verify fingerprint. Keep the tests out of scope. A gate is {id, kind, \
+required?} and, by kind: "command" {command: argv exactly as in the operator's policy, sideEffect: \
+"none"|"local"|"remote", category: "behavior"|"typecheck"|"review", timeoutSeconds?}; "test-report" \
+{the same, path, format: "junit"|"tap"}; "file" {path, pattern?}; "diff" {maxFiles}; \
+"human-approval". A changed brief needs the next revision.`,
+);
+
+const node = Type.Object({
+  key: Type.String(),
+  task: Type.String(),
+  profile: text(
+    "Writers: worker (default), architect, integrator (merges parallel writers' worktrees), " +
+      "poteto-agent. Read-only: reviewer, verifier, scout, synthesizer, comment-sicko",
+  ),
+  dependsOn: Type.Optional(Type.Array(Type.String())),
+  model: text("provider/model; by default, yours"),
+  isolation: Type.Optional(oneOf("shared readonly worktree")),
+  brief,
+  thinkingLevel: Type.Optional(oneOf("off minimal low medium high xhigh max")),
+  budget,
+});
+
+export const TOOLS = [
+  {
+    name: "pstack_workflow",
+    label: "pstack workflow",
+    description:
+      "Runs other agents as a graph of nodes, and verifies each node's work by the gates of its " +
+      "brief. plan only checks; run waits; start returns at once, and a message follows at the " +
+      "end. `completed` only means that an agent stopped: say that work is done only if " +
+      "`verification` is `verified`. A node without a brief is never verified.",
+    parameters: Type.Object({
+      action: oneOf("plan run start status list pause resume cancel retry"),
+      id,
+      key,
+      name: text("A title"),
+      mode: text("graph (default); parallel ignores dependsOn; chain runs in list order"),
+      nodes: Type.Optional(Type.Array(node)),
+      contractLevel: Type.Optional(oneOf("strict minimal")),
+      budget,
+      maxConcurrency: Type.Optional(Type.Integer()),
+      dryRun: Type.Optional(Type.Boolean()),
+    }),
+  },
+  {
+    name: "pstack_verify",
+    label: "pstack verify",
+    description:
+      "fingerprint: the state and repoId of this checkout. For one node: contract gives its " +
+      "brief, ledger its evidence, revise replaces its brief, and run repeats its gates, which " +
+      "any edit or commit makes necessary. Only the operator can change the policy or approve.",
+    parameters: Type.Object({
+      action: oneOf("fingerprint contract ledger revise run"),
+      id,
+      key,
+      brief: object("For revise: a whole brief, as in pstack_workflow"),
+      reason: text("For revise"),
+    }),
+  },
+  {
+    name: "pstack_context",
+    label: "pstack context",
+    description: "Where this session's workflows stand now, and what each node needs next.",
+    parameters: Type.Object({}),
+  },
+];
