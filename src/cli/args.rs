@@ -12,6 +12,7 @@ use crate::sys::{self, LockMode, Result};
 use crate::target::{PATIENCE, Target};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the setups in the catalogs
     #[command(after_help = example("list"))]

@@ -9,6 +9,7 @@ use crate::computer_use;
 use crate::sys::Result;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Answer desktop tool calls, one JSON value a line, until standard input closes
     #[command(after_help = example("computer-use serve --target {home} --tools tools.json"))]

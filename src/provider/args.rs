@@ -17,6 +17,7 @@ fn example(command: &str) -> String {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// For ai-stp: say what this provider supports
     #[command(after_help = example("provider-info"))]

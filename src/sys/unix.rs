@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, Uid};
 use rustix::io::Errno;
@@ -110,15 +111,19 @@ impl Owner {
     }
 }
 
-pub struct Handle(OwnedFd);
+/// The descriptor, and whether a listing has moved its position.
+pub struct Handle(OwnedFd, AtomicBool);
 
 impl Handle {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self(fs::open(path, DIRECTORY, Mode::empty())?))
+        Ok(Self(fs::open(path, DIRECTORY, Mode::empty())?, false.into()))
     }
 
     pub fn child(&self, name: &[u8]) -> io::Result<Self> {
-        Ok(Self(fs::openat(&self.0, name, DIRECTORY | OFlags::NOFOLLOW, Mode::empty())?))
+        Ok(Self(
+            fs::openat(&self.0, name, DIRECTORY | OFlags::NOFOLLOW, Mode::empty())?,
+            false.into(),
+        ))
     }
 
     pub fn duplicate(&self) -> io::Result<Self> {
@@ -132,14 +137,27 @@ impl Handle {
         Ok((differs && rustix::process::geteuid().is_root()).then_some(owner))
     }
 
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "each listing opens anew"))]
+    fn rewind(&self) -> io::Result<()> {
+        if self.1.swap(true, Ordering::Relaxed) {
+            fs::seek(&self.0, fs::SeekFrom::Start(0))?;
+        }
+        Ok(())
+    }
+
     #[cfg(target_os = "linux")]
     pub fn names(&self) -> io::Result<Vec<Box<[u8]>>> {
-        fs::seek(&self.0, fs::SeekFrom::Start(0))?;
+        // ext4 gives its last entry this position, which spares the call that would find no more.
+        const END: u64 = i64::MAX as u64;
+        self.rewind()?;
         let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
         let mut entries = fs::RawDir::new(&self.0, &mut buffer);
         let mut names = Vec::new();
-        while let Some(entry) = entries.next() {
-            names.extend(real_name(entry?.file_name()));
+        while let Some(entry) = entries.next().transpose()? {
+            names.extend(real_name(entry.file_name()));
+            if entry.next_entry_cookie() == END {
+                break;
+            }
         }
         Ok(names)
     }

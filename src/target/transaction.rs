@@ -83,8 +83,11 @@ impl Target {
         };
 
         let durable = slots.0.sync();
-        let changed_since = signal::shielded(|| promote::verify(&plan.steps, root, &self.cache));
-        if let Err(error) = durable.and_then(|()| transaction.clear()) {
+        let (cleared, changed_since) = signal::shielded(|| {
+            let clear = || durable.and_then(|()| transaction.clear());
+            rayon::join(clear, || promote::verify(&plan.steps, root, &self.cache))
+        });
+        if let Err(error) = cleared {
             return Err(self.needs_recovery(&format!("the change is made, but {error}")));
         }
         // Housekeeping: a failure costs nothing, and the next change tries again.

@@ -14,6 +14,7 @@ use crate::sys::{Error, Reason, Result, progress};
 use report::{Outcome, Report};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     #[command(flatten)]
     Person(Action),
@@ -23,6 +24,7 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Action {
     /// Name this host in the archive, once
     #[command(after_help = example("bak init laptop --target {home}"))]

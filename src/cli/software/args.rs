@@ -15,6 +15,7 @@ use crate::sys::host::Platform;
 use crate::sys::{Digest, Error, Reason, Result, http};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Pin a setup's Pi and packages, with their dependencies, in setup.lock.json
     #[command(after_help = example("lock ./team"))]
@@ -54,6 +55,7 @@ pub struct SoftwareArgs {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Action {
     /// Install a version of Pi beside the others, and make it current
     #[command(after_help = example("software install --prefix ~/.local/pi"))]
