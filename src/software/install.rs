@@ -362,10 +362,6 @@ fn place(staging: &Dir, root: &Dir, name: &[u8], effect: Effect) -> Result<()> {
 impl Installed {
     /// The program and its first arguments, for the files in `folder`.
     pub(super) fn command(&self, folder: &Path) -> Vec<PathBuf> {
-        self.node.iter().cloned().chain([self.entry_in(folder)]).collect()
-    }
-
-    pub(super) fn entry_in(&self, folder: &Path) -> PathBuf {
-        folder.join(self.entry.to_string()).components().collect()
+        self.node.iter().cloned().chain([self.entry.beneath(folder)]).collect()
     }
 }

@@ -12,7 +12,7 @@ use super::modules::Machine;
 use super::{Artifact, Build, Locked, helpers};
 use crate::pi::layout::Surface;
 use crate::setup::{Helpers, Known, Layer, Listed, PiChoice, Setup};
-use crate::store::{Cursor, Node, Scanner, StatCache, Store, Tree, sealed};
+use crate::store::{Node, Scanner, StatCache, Store, Tree, TreeWriter, sealed};
 use crate::sys::host::Platform;
 use crate::sys::{
     self, Context, Dir, Error, Flush, Lock as FileLock, LockMode, Reason, RelPath, Result, signal,
@@ -262,7 +262,13 @@ fn write(
         staging.rename(name, &folder, name)
     })?;
     if let Some(setup) = home {
-        write_tree(&staging, HOME.as_bytes(), &setup.tree, &RelPath::ROOT, setup, &flush)?;
+        let stream = |path: &RelPath, blob, sink: &mut dyn FnMut(&[u8]) -> Result<()>| {
+            setup.contents.stream(path, blob, sink)
+        };
+        let bytes = setup.tree.blobs().iter().map(|blob| blob.size).sum();
+        let (writer, all) =
+            (TreeWriter::new(&stream, &flush, bytes), Node::dir(setup.tree.clone()));
+        writer.write(&staging, HOME.as_bytes(), &all, &RelPath::ROOT, None)?;
     }
     flush.dir(&folder).and_then(|()| flush.finish(root))?;
     signal::check()?;
@@ -279,33 +285,4 @@ fn write(
     rest.iter().try_for_each(publish)?;
     surplus.iter().try_for_each(|name| folder.remove_file(name))?;
     root.sync()
-}
-
-fn write_tree(
-    parent: &Dir,
-    name: &[u8],
-    tree: &Tree,
-    at: &RelPath,
-    setup: &Setup,
-    flush: &Flush,
-) -> Result<()> {
-    parent.create_dir(name, 0o777)?;
-    let dir = parent.child(name)?;
-    for (name, node) in tree.iter() {
-        let path = at.join(name);
-        match node {
-            Node::Dir { tree, .. } => write_tree(&dir, name, tree, &path, setup, flush)?,
-            Node::Link(to) => dir.create_link(name, to)?,
-            Node::File { blob, mode } => {
-                let (mut file, written) = (dir.create_file(name)?, dir.path_of(name));
-                let opened = setup.contents.open(&path, *blob, &mut Cursor::default())?;
-                let mut opened = opened.ok_or_else(|| Error::changed_meanwhile(&written))?;
-                io::copy(&mut opened.reader, &mut file).at("write", &written)?;
-                dir.finish_file(name, &file, *mode, None)?;
-                flush.file(&file, &written)?;
-            }
-            Node::Foreign => {}
-        }
-    }
-    flush.dir(&dir)
 }

@@ -67,7 +67,7 @@ fn point_updates_at(binary: &Path, prefix: &Prefix, current: &Installed, command
 }
 
 fn check_entry(prefix: &Prefix, current: &Installed) -> Result<()> {
-    let path = current.entry_in(&prefix.folder(current));
+    let path = current.entry.beneath(&prefix.folder(current));
     let (dir, name) = (Dir::open(path.parent().unwrap_or(&path))?, current.entry.name());
     let tampered = || {
         Error::new(
