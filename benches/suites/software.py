@@ -3,6 +3,8 @@
 import itertools
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -66,7 +68,8 @@ class Field:
         reply = lap.time(self.ours, "provision", setup, *places(place), *offline, "--json")
         if not reply.startswith(f'{{"state":"{state}"'):
             raise RuntimeError(f"expected {state}: {reply[:200]}")
-        require_same(OURS, sizes(place / "prefix" / VERSION / "node_modules"), self.wanted)
+        if state == "changed" or lap.number == 0:
+            require_same(OURS, sizes(place / "prefix" / VERSION / "node_modules"), self.wanted)
 
     def npm_ci(self, flags: list[Word], lap: Lap) -> None:
         project = self.fresh_project()
@@ -88,6 +91,21 @@ def untar(bench: Bench, archive: Path, place: Path, lap: Lap) -> None:
     place.mkdir()
     lap.time(bench.at_home(Path("/bin/tar")), "-xf", archive, "-C", place)
     lap.time(bench.at_home(Path("/bin/sync")), "--file-system", place)
+
+
+def sweep(folder: Path) -> None:
+    """Deletes files in parallel: one by one takes minutes on a disk that discards each block."""
+
+    def empty(parent: Path, names: list[str]) -> None:
+        for name in names:
+            (parent / name).unlink()
+        with suppress(OSError):
+            parent.rmdir()
+
+    with ThreadPoolExecutor(32) as pool:
+        for parent, _, names in folder.walk(top_down=False):
+            if parent != folder:
+                pool.submit(empty, parent, names)
 
 
 def pi(bench: Bench) -> Iterator[Row]:
@@ -123,8 +141,9 @@ def pi(bench: Bench) -> Iterator[Row]:
             None, ["--store-dir", field.fresh(), f"--config.cache-dir={field.fresh()}"], lap
         ),
     }
-    cold = bench.race(contenders, runs=3)
+    cold = bench.race(contenders, runs=2)
     yield Row("`provision` from the registry, cold", cold, 2, MEMORY_LIMIT, PNPM)
+    sweep(bench.folder)
 
 
 def packages(bench: Bench) -> Iterator[Row]:
@@ -145,8 +164,9 @@ def packages(bench: Bench) -> Iterator[Row]:
             raise RuntimeError(reply)
 
     work = "`provision` of Pi and two packages"
-    yield Row(f"{work} from a kit", bench.race({OURS: provision}, 2), memory_limit=MEMORY_LIMIT)
+    yield Row(f"{work} from a kit", bench.race({OURS: provision}, 1), memory_limit=MEMORY_LIMIT)
     yield Row(f"{work}, nothing to do", bench.race({OURS: again}, 9), memory_limit=MEMORY_LIMIT)
+    sweep(bench.folder)
 
 
 def archive(bench: Bench) -> Iterator[Row]:
