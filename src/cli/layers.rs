@@ -3,6 +3,8 @@
 use serde::Serialize;
 
 use super::output::{Output, PLAIN};
+use crate::pi::packages::Source;
+use crate::pi::unpacked;
 use crate::sys::{RelPath, Result};
 use crate::target::{Change, Plan, Survey, Target};
 
@@ -33,19 +35,29 @@ pub fn origins<'a>(plan: &'a Plan, change: &'a Change) -> Vec<Origin<'a>> {
     entries.chain(change.entries.is_empty().then_some(None)).filter_map(origin).collect()
 }
 
-/// Lists each layer of the installed setup with the claims that it won.
+/// Lists each layer of the installed setup with the claims that it won. A locked package is one line.
 pub fn print_layers(target: &Target, survey: &Survey, output: &mut Output) -> Result<()> {
     let layered = survey.installed.as_ref().filter(|installed| !installed.setup.layers.is_empty());
     let Some(setup) = layered.map(|installed| &installed.setup) else { return Ok(()) };
     let mut claims = target.claims(survey)?;
+    let packages: Vec<_> =
+        setup.locked.keys().filter_map(|id| unpacked::tree(&Source::parse(id).id)).collect();
     for layer in &setup.layers {
         let is_won = |(path, entry): &mut (RelPath, Option<String>)| {
             setup.layer_of(path, entry.as_deref()) == Some(&layer.id)
         };
-        let won: Vec<_> = claims.extract_if(.., is_won).collect();
+        let name = |(path, entry): (RelPath, Option<String>)| match packages
+            .iter()
+            .find(|tree| path.is_within(tree))
+        {
+            Some(tree) => format!("{tree}/"),
+            None => claim_name(&path, entry.as_deref()),
+        };
+        let mut won: Vec<_> = claims.extract_if(.., is_won).map(name).collect();
+        won.dedup();
         output.line(PLAIN, format!("Layer:  {}", layer.id));
-        for (path, entry) in won.iter().take(MAX_CLAIMS) {
-            output.line(PLAIN, format!("  {}", claim_name(path, entry.as_deref())));
+        for name in won.iter().take(MAX_CLAIMS) {
+            output.line(PLAIN, format!("  {name}"));
         }
         if won.len() > MAX_CLAIMS {
             output.line(PLAIN, format!("  and {} more", won.len() - MAX_CLAIMS));

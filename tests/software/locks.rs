@@ -187,6 +187,7 @@ fn a_locked_parent_brings_its_lock_and_the_later_layer_wins() {
     world.wish("child", json!({"extends": ["team"]}), json!([]));
     world.ok("provision child");
     assert_eq!([world.current(), world.unpacked("a")], ["8.0.0", "a@1.0.0"]);
+    world.ok("status").says("Layer:  team\n  packages/npm/a/\n  settings.json: ");
 
     world.pi("9.0.0");
     world.package("a", "2", "2.0.0");
