@@ -3,12 +3,13 @@
 import hashlib
 import json
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 from rig.stp import compile_bundle
-from rig.trees import RECORDS, snapshot, write_tree
+from rig.trees import RECORDS, snapshot, write_setup, write_tree
 
 OLD_STATE = "NDDEV-PI-PROVIDER.json"
 MINE = {
@@ -184,3 +185,37 @@ def test_a_stamp_that_it_had_adopted(old, ours, target):
     assert (adopted["setup_id"], adopted["files"]) == ("older", {"skills/mine/SKILL.md": "intact"})
     ours("remove")
     assert set(surface(target)) == {"AGENTS.md", "settings.json"}
+
+
+def test_a_change_that_was_killed(old, old_provider, ours, target, tmp_path):
+    old("install", "baseline")
+    before = surface(target)
+    files = {f"skills/s{n}/SKILL.md": f"{n}\n" for n in range(200)}
+    catalog = write_setup(tmp_path / "catalog/large", files | {"AGENTS.md": "# Large\n"}).parent
+    old_provider = old_provider.with_env(PI_SETUP_SYSTEM_SETUP_CATALOG=str(catalog))
+    argv = old_provider.argv("select", "large", "--target", target)
+    with subprocess.Popen(argv, env=old_provider.env) as selecting:
+        while not (target / "skills/s0/SKILL.md").exists():
+            assert selecting.poll() is None
+        selecting.kill()
+    assert (target / RECORDS / "journal.json").exists()
+    found = surface(target)
+
+    adopted = ours("adopt")
+
+    assert "was interrupted" in adopted["warnings"][0]
+    assert surface(target) == found
+    ours("restore", "--backup", slot(2))
+    assert before.items() <= surface(target).items()
+    assert (target / "skills/s0/SKILL.md").exists() and "stay" in adopted["warnings"][0]
+    ours("remove")
+    assert (target / "AGENTS.md").read_text() == MINE["AGENTS.md"]
+
+
+def test_a_project_is_left_to_it(old_consumer, cli, home):
+    project = write_tree(home / "project", {"AGENTS.md": "# Ours\n", ".pi/skills/a/SKILL.md": "a"})
+    replace(old_consumer, target=project, scope="project").perform("backup")
+    before = snapshot(project, ignoring=())
+
+    assert "is a project" in cli("adopt", "--target", project, status=3).stderr
+    assert snapshot(project, ignoring=()) == before

@@ -58,7 +58,8 @@ impl Target {
             Heir::new(records.map(legacy::written_fields).transpose()?.unwrap_or_default());
         if records.map(|dir| dir.stat(JOURNAL)).transpose()?.flatten().is_some() {
             let advice = "the old provider was interrupted, so its last change may be partial; \
-                          restoring its last slot undoes that";
+                          restoring its last slot brings back what it replaced, but files that it \
+                          added may stay, and `status` lists those as extra";
             adopted.warnings.push(advice.to_owned());
         }
         self.import_slots(&mut heir, &mut adopted, dry_run)?;
