@@ -69,6 +69,34 @@ def test_the_whole_lifecycle(stp, target):
     assert snapshot(target) == installed
 
 
+def test_a_preserved_setup_comes_back(stp, cli, target):
+    project, proposal = stp.propose(DEMO)
+    provider = ("--provider", stp.provider, "--unverified-provider")
+    before = snapshot(target)
+
+    def perform(*command):
+        plan = stp("setup", *command, *provider)
+        operation = plan["operation_id"]
+        stp("install", "approve", "--operation", operation, "--plan-digest", plan["plan_digest"])
+        assert stp(*stp.on("apply", operation))["state"] == "verified"
+
+    def observed():
+        shown = stp("setup", "preserved", "show", "--setup", saved["stable_id"], *provider)
+        return shown["verification"], shown["target_state"]
+
+    perform("preserve", "plan", "--project", project, "--harness=pi", "--target", target)
+    [saved] = stp("setup", "preserved", "list")["setups"]
+    stp.perform(target, "install", "--proposal", proposal)
+    write_tree(target, {"skills/new/SKILL.md": "New.\n"})
+    cli("prune", "--keep", "0", "--target", target)
+    assert observed() == ("verified", "differs")
+
+    perform("restore", "plan", "--preserved-setup", saved["stable_id"])
+
+    assert snapshot(target) == before
+    assert observed() == ("verified", "matches")
+
+
 def test_initialize_writes_the_region(stp, home):
     agent = write_tree(home / ".pi/agent", MINE)
     facts = write_tree(home, {"facts.json": {"harness_id": "pi"}}) / "facts.json"
