@@ -12,7 +12,9 @@ use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::store::SlotId;
 use crate::sys::text::{command_line, count};
 use crate::sys::{RelPath, Result};
-use crate::target::{Action, Change, Effect, Outcome, Plan, Recovered, Request, Shadow, shadows};
+use crate::target::{
+    Action, Change, Effect, Outcome, Plan, Recovered, Request, Rescued, Shadow, shadows,
+};
 
 /// Past this many lines, changes are summed up by folder.
 pub const MAX_LINES: usize = 40;
@@ -92,7 +94,14 @@ pub fn recover(args: &ChangeArgs, output: &mut Output) -> Result<()> {
                 );
             }
         }
-        Recovered::RolledBack(outcome) => report(&outcome, target.path(), args.dry_run, output),
+        Recovered::RolledBack(outcome, rescued) => {
+            report(&outcome, target.path(), args.dry_run, output);
+            for Rescued { path, slot } in rescued {
+                let notice =
+                    format!("{path} was edited while the change ran; {slot} holds that edit.");
+                output.line(YELLOW, notice);
+            }
+        }
     }
     Ok(())
 }

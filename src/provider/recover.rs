@@ -35,7 +35,7 @@ pub fn recover(path: &Path, dry_run: bool) -> Result<Recovery> {
             ("the change had not touched the target", Some(Phase::Prepared), None)
         }
         Recovered::Completed(_) => ("the change was complete", Some(Phase::Committed), None),
-        Recovered::RolledBack(outcome) => {
+        Recovered::RolledBack(outcome, _) => {
             ("the change may have been partial", Some(Phase::Prepared), Some(outcome))
         }
     };

@@ -12,8 +12,10 @@ mod preflight;
 mod promote;
 mod records;
 mod recovery;
+mod rescue;
 mod share;
 mod stage;
+mod staged_name;
 mod state;
 mod transaction;
 
@@ -29,6 +31,7 @@ pub use intent::{Intent, Request, SlotChoice};
 pub use plan::{Change, Effect, EntryChange, Obstacle, Plan, Survey};
 pub use records::Interruption;
 pub use recovery::Recovered;
+pub use rescue::Rescued;
 pub use state::{Action, Approval, Claims, Installed, LastOperation, Scope, Slot, State};
 
 use crate::store::{StatCache, Store};

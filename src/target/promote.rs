@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use rayon::prelude::*;
 
 use super::plan::Step;
-use super::stage::name_of;
+use super::staged_name::name_of;
 use crate::pi::layout::SharedFile;
 use crate::pi::settings_lock;
 use crate::store::{Cursor, Node, Scanner, StatCache};
@@ -48,7 +48,7 @@ impl<'a> Promotion<'a> {
         let uncached = StatCache::default();
         let scanner = Scanner::new(&uncached);
         others.par_iter().with_min_len(8).try_for_each(|&index| {
-            self.require_captured(index, &scanner, self.scratch, &name_of(index))
+            self.require_captured(index, &scanner, self.scratch, &name_of(self.steps, index))
         })?;
 
         for index in settings {
@@ -62,7 +62,7 @@ impl<'a> Promotion<'a> {
                 )?;
                 self.step(index, &mut cursor, flush)?;
                 // An editor does not take Pi's lock.
-                self.require_captured(index, &scanner, scratch, &name_of(index))
+                self.require_captured(index, &scanner, scratch, &name_of(self.steps, index))
             })?;
         }
         Ok(())
@@ -86,7 +86,7 @@ impl<'a> Promotion<'a> {
     }
 
     fn step(&mut self, index: usize, cursor: &mut Cursor<'a>, flush: &Flush) -> Result<()> {
-        let (step, aside) = (&self.steps[index], name_of(index));
+        let (step, aside) = (&self.steps[index], name_of(self.steps, index));
         let name = step.path().name();
         let result = cursor.parent(self.root, step.path()).and_then(|dir| match step {
             Step::Add { .. } => self
@@ -127,7 +127,7 @@ impl<'a> Promotion<'a> {
     }
 
     fn take_back(&self, index: usize, flush: &Flush) -> Result<()> {
-        let (step, aside) = (&self.steps[index], name_of(index));
+        let (step, aside) = (&self.steps[index], name_of(self.steps, index));
         let (dir, name) = (self.root.descend(&step.path().parent())?, step.path().name());
         match step {
             Step::Add { .. } => dir.move_aside(name, self.scratch, &aside),

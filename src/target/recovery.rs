@@ -3,8 +3,8 @@
 use super::change::Outcome;
 use super::records::{Interruption, JOURNAL, Records};
 use super::transaction::clear_pi_lock;
-use super::{Action, Intent, Plan, SlotChoice, Target};
-use crate::store::{SlotId, Store};
+use super::{Action, Intent, Plan, Rescued, Slot, SlotChoice, Target};
+use crate::store::Store;
 use crate::sys::{Error, Reason, Result};
 
 pub enum Recovered {
@@ -12,7 +12,7 @@ pub enum Recovered {
     /// The change had not touched the surface.
     Discarded,
     /// The target is again as the interrupted change found it.
-    RolledBack(Box<Outcome>),
+    RolledBack(Box<Outcome>, Vec<Rescued>),
     /// The change was complete. The plan, if a setup is installed, holds any drift since.
     Completed(Option<Box<Plan>>),
 }
@@ -28,21 +28,25 @@ impl Target {
             None => return Ok(Recovered::Nothing),
             Some(Interruption::Prepared(Err(error))) => {
                 return Err(
-                    error.hinted("delete that file, run this again, and restore the newest slot")
+                    error.hinted(
+"move that file, and the transaction directory beside it, out of the target: the directory has \
+ the files that the change replaced. Then restore the newest slot",
+)
                 );
             }
             Some(Interruption::Prepared(Ok(journal))) if dry_run => self
                 .plan_restore(Action::Recover, &journal)
-                .map(Outcome::unapplied)
-                .map(|outcome| Recovered::RolledBack(Box::new(outcome))),
-            Some(Interruption::Prepared(Ok(journal))) => self
-                .sweep(Some(journal.id))
-                .and_then(|()| self.retrying(|target| target.roll_back(&journal)))
-                .map(|outcome| Recovered::RolledBack(Box::new(outcome))),
+                .map(|plan| Recovered::RolledBack(Box::new(Outcome::unapplied(plan)), Vec::new())),
+            Some(Interruption::Prepared(Ok(journal))) => {
+                self.sweep(Some(&journal)).and_then(|rescued| {
+                    let outcome = self.retrying(|target| target.roll_back(&journal))?;
+                    Ok(Recovered::RolledBack(Box::new(outcome), rescued))
+                })
+            }
             Some(Interruption::Unstarted) if dry_run => Ok(Recovered::Discarded),
             Some(Interruption::Committed) if dry_run => Ok(Recovered::Completed(None)),
-            Some(Interruption::Unstarted) => self.sweep(None).map(|()| Recovered::Discarded),
-            Some(Interruption::Committed) => self.sweep(None).and_then(|()| {
+            Some(Interruption::Unstarted) => self.sweep(None).map(|_| Recovered::Discarded),
+            Some(Interruption::Committed) => self.sweep(None).and_then(|_| {
                 let is_installed = self.state()?.is_some_and(|state| state.claims.is_some());
                 // A takeover may still have the old records to set aside.
                 (is_installed && !self.is_legacy)
@@ -60,7 +64,7 @@ impl Target {
         })
     }
 
-    fn roll_back(&mut self, journal: &super::Slot) -> Result<Outcome> {
+    fn roll_back(&mut self, journal: &Slot) -> Result<Outcome> {
         let plan = self.plan_restore(Action::Recover, journal)?;
         self.check(&plan)?;
         let records = self.records.as_ref().expect("an interruption is found in the records");
@@ -80,23 +84,38 @@ impl Target {
         Ok(Outcome::unapplied(plan))
     }
 
-    /// Removes the transaction directories, and the packs of those that never got a slot.
-    fn sweep(&mut self, journal: Option<SlotId>) -> Result<()> {
-        let (Some(root), Some(records)) = (&self.root, &self.records) else { return Ok(()) };
+    /// Removes the transaction directories, and the packs of those that never got a slot. Those
+    /// go first, since their space may be needed to save what the others moved aside.
+    fn sweep(&mut self, journal: Option<&Slot>) -> Result<Vec<Rescued>> {
+        let (Some(root), Some(records)) = (&self.root, &self.records) else {
+            return Ok(Vec::new());
+        };
         let (packs, slots) = records.furnish()?;
         slots.0.sync()?;
+        let mut promoting = Vec::new();
         for id in records.transactions()? {
             let name = Records::transaction_name(id);
             clear_pi_lock(root, &records.dir.child(&name)?)?;
-            if journal != Some(id)
-                && !records.has_slot(id)?
-                && self.state().ok().flatten().is_none_or(|state| state.last.slot < id)
-            {
+            let has_slot = records.has_slot(id)?;
+            if let Some(journal) = journal.filter(|journal| journal.id == id || has_slot) {
+                // An earlier recovery has a slot of its own.
+                promoting.push(self.slot(id).unwrap_or_else(|_| Slot { id, ..journal.clone() }));
+                continue;
+            }
+            if !has_slot && self.state().ok().flatten().is_none_or(|state| state.last.slot < id) {
                 packs.remove_all(Store::pack_name(id))?;
             }
             records.dir.remove_all(&name)?;
         }
+        self.reload()?;
+        let mut rescued = Vec::new();
+        for base in &promoting {
+            rescued.extend(self.rescue(base, journal.map(|journal| journal.id))?);
+        }
+        let records = self.records.as_ref().expect("they were there above");
+        let remove = |base: &Slot| records.dir.remove_all(Records::transaction_name(base.id));
+        promoting.iter().try_for_each(remove)?;
         records.dir.sync()?;
-        self.reload()
+        self.reload().map(|()| rescued)
     }
 }

@@ -4,13 +4,9 @@
 use rayon::prelude::*;
 
 use super::plan::Step;
+use super::staged_name::name_of;
 use crate::store::{Cursor, Node, Store, TreeWriter};
 use crate::sys::{Dir, Flush, RelPath, Result};
-
-/// The name, in the transaction directory, of what step `index` brings in or takes out.
-pub fn name_of(index: usize) -> Vec<u8> {
-    index.to_string().into_bytes()
-}
 
 /// How many files and directories the steps bring in, and their bytes.
 pub fn volume(steps: &[Step]) -> (usize, u64) {
@@ -44,7 +40,7 @@ pub fn stage(
                     .map(|stat| stat.group),
                 _ => None,
             };
-            writer.write(scratch, &name_of(index), node, step.path(), group)
+            writer.write(scratch, &name_of(steps, index), node, step.path(), group)
         },
     )
 }

@@ -1,5 +1,6 @@
 """Full disks, bind mounts and container layers."""
 
+import itertools
 import os
 import random
 import shutil
@@ -95,6 +96,31 @@ def test_a_full_ext4_never_needs_recovery_and_prune_makes_room(cli, tmp_path):
         cli("prune", "--keep", "0", "--target", target)
         assert room(disk.root) > before
         filling.close()
+
+
+def test_recovery_on_a_disk_that_is_still_full(cli, killed_at, tmp_path):
+    a, b = setup_of(tmp_path, "a"), setup_of(tmp_path, "b")
+    with tmpfs(tmp_path / "disk", "size=1m") as disk:
+        target, endings = disk / "agent", []
+        for step in itertools.count(1):
+            shutil.rmtree(target, ignore_errors=True)
+            cli("install", a, "--target", target)
+            old = snapshot(target)
+            if killed_at(step)("select", b, "--target", target, status=None).returncode == 0:
+                break
+            if not (target / RECORDS / "journal.json").exists():
+                continue
+            next(filling := fill_bytes(disk))
+            done = cli("recover-operation", "--target", target, status=None)
+            endings.append(done.returncode)
+            filling.close()
+            (disk / "ballast").unlink()
+            if done.returncode:
+                assert (done.returncode, "No space" in done.stderr) == (4, True), done.stderr
+                cli("recover-operation", "--target", target)
+            assert snapshot(target) == old
+        # Where the change had only begun, its staged files are room enough.
+        assert endings[:2] == [0, 0]
 
 
 def test_a_bind_mounted_settings_file_is_refused_before_any_change(cli, target, tmp_path):

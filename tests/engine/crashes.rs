@@ -26,7 +26,7 @@ pub fn lived_in(commands: &[&str]) -> Sandbox {
 }
 
 /// Runs `line` from the present target with a fault at each step in turn.
-fn at_every_step(sandbox: &Sandbox, kind: &str, line: &str, mut check: impl FnMut(Ran)) {
+pub fn at_every_step(sandbox: &Sandbox, kind: &str, line: &str, mut check: impl FnMut(Ran)) {
     let start = sandbox.target.snapshot();
     for step in 1.. {
         let ran = sandbox.command(&words(line)).env(FAULT, format!("{kind}:{step}")).run();
@@ -202,6 +202,25 @@ fn an_interruption_is_reported_and_only_recovery_resolves_it() {
     sandbox.ok("select b");
     sandbox.ok("diff --exit-code");
     assert!(a_slot_has(&sandbox, "prompts/new.md", "mine"));
+}
+
+#[test]
+fn the_way_out_of_a_damaged_journal_keeps_what_the_change_replaced() {
+    let sandbox = lived_in(&["install a"]);
+    let old = sandbox.target.write("AGENTS.md", "edited").surface();
+    sandbox.target.reset_to(half_switched(&sandbox).last().unwrap());
+    let records = sandbox.target.folder(RECORDS);
+    records.write("journal.json", "{");
+    sandbox.run("recover-operation").exits(3).says("the transaction directory beside it");
+
+    for name in ["journal.json", "transaction-000000000002"] {
+        std::fs::rename(records.path(name), sandbox.home.path(name)).unwrap();
+    }
+    sandbox.ok("restore");
+    assert_eq!(sandbox.target.read("AGENTS.md"), "mine");
+    let kept = sandbox.home.folder("transaction-000000000002").snapshot();
+    let (_, agents) = kept.iter().find(|(name, _)| name.starts_with("AGENTS.md@")).unwrap();
+    assert_eq!(*agents, old["AGENTS.md"]);
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! Other programs, and other commands, at work while a change runs.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use crate::common::{RECORDS, Ran, Sandbox, words};
-use crate::crashes::{FAULT, a_slot_has, lived_in, with_two_setups};
+use crate::crashes::{FAULT, a_slot_has, at_every_step, lived_in, with_two_setups};
 
 const PI_LOCK: &str = "settings.json.lock";
 
@@ -47,6 +47,14 @@ impl Running {
             .read_line(&mut line)
             .unwrap();
         line
+    }
+
+    /// Lets a command that pauses at every step go on, until it has come that far.
+    fn walk_until(&mut self, has_arrived: impl Fn() -> bool) {
+        while !has_arrived() {
+            writeln!(self.0.stdin.as_mut().unwrap()).unwrap();
+            assert!(self.next_notice().starts_with("fault:"));
+        }
     }
 
     /// Closing its input lets a paused command go on.
@@ -104,6 +112,48 @@ fn an_edit_is_not_lost_when_another_makes_the_change_start_over() {
 #[test]
 fn a_file_added_to_a_folder_that_goes_is_never_lost() {
     no_edit_is_lost(&["skills/x/notes.md"]);
+}
+
+/// Edits `path` after a switch has scanned it, and kills the switch once it has moved the edit away.
+fn killed_with_an_edit_aside(sandbox: &Sandbox, path: &str) {
+    let mut running = Running::start(sandbox.command(&["select", "b"]).env(FAULT, "walk:1"));
+    running.next_notice();
+    running.walk_until(|| sandbox.target.folder(RECORDS).has("journal.json"));
+    sandbox.target.write(path, "precious");
+    running.walk_until(|| !sandbox.target.has(path) || sandbox.target.read(path) != "precious");
+    running.0.kill().unwrap();
+    running.finish();
+}
+
+#[test]
+fn an_edit_that_a_killed_change_had_moved_aside_is_never_lost() {
+    // One is replaced, and the other removed.
+    for path in ["AGENTS.md", "skills/x/SKILL.md"] {
+        let sandbox = lived_in(&["install a"]);
+        let old = sandbox.target.surface();
+        killed_with_an_edit_aside(&sandbox, path);
+        sandbox.target.write("AGENTS.md", "edited after the crash");
+        sandbox.ok("recover-operation").says(&format!("{path} was edited while the change ran"));
+        assert_eq!(sandbox.target.surface(), old);
+        sandbox.ok("prune --keep 0");
+        assert!(a_slot_has(&sandbox, path, "precious"));
+        assert!(a_slot_has(&sandbox, "AGENTS.md", "edited after the crash"));
+    }
+}
+
+#[test]
+fn saving_an_edit_that_was_moved_aside_can_be_stopped() {
+    let sandbox = lived_in(&["install a"]);
+    let old = sandbox.target.surface();
+    killed_with_an_edit_aside(&sandbox, "AGENTS.md");
+    for kind in ["kill", "full"] {
+        at_every_step(&sandbox, kind, "recover-operation", |ran| {
+            sandbox.ok("recover-operation");
+            assert_eq!(sandbox.target.surface(), old, "{ran}");
+            sandbox.ok("prune --keep 0");
+            assert!(a_slot_has(&sandbox, "AGENTS.md", "precious"), "{ran}");
+        });
+    }
 }
 
 #[test]
