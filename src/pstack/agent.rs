@@ -22,7 +22,7 @@ use crate::sys::process_tree::{Input, ProcessTree};
 /// Set for an agent, and so for all that it starts: how many agents deep it is.
 pub const DEPTH_VARIABLE: &str = "PSTACK_DEPTH";
 const EXTENSION: &str = include_str!("../../catalog/pstack/home/extensions/pstack/agent.ts");
-const READ_ONLY_TOOLS: &str = "read,grep,find,ls";
+const READ_ONLY_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 const STARTUP_LIMIT: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(25);
 const MAX_ANSWER: usize = 32 << 10;
@@ -85,10 +85,8 @@ impl Agent<'_> {
             command.arg("--extension").arg(self.extension()?);
         }
         if !profile.writes() {
-            command
-                .arg("--tools")
-                .arg(format!("{READ_ONLY_TOOLS},{}", report::TOOL))
-                .arg("--no-mcp");
+            let tools = READ_ONLY_TOOLS.into_iter().chain(brief.as_ref().map(|_| report::TOOL));
+            command.args(["--tools", &tools.collect::<Vec<_>>().join(","), "--no-mcp"]);
         }
         let settings = json!({
             "reportSchema": brief.as_ref().map(|it| report::schema(it.report_requirements.as_ref())),

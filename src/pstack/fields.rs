@@ -56,21 +56,29 @@ impl<'a> Fields<'a> {
         self.value.get(name).filter(|value| !value.is_null())
     }
 
+    /// A key that differs from `name` only in letter case or separators.
+    fn lookalike(&self, name: &str) -> Option<&String> {
+        let letters = |key: &str| key.replace(['_', '-', ' '], "").to_lowercase();
+        self.value.as_object()?.keys().find(|key| *key != name && letters(key) == letters(name))
+    }
+
     fn present(&self, name: &str) -> Option<&'a Value> {
         let value = self.raw(name);
-        if value.is_none() {
-            let keys = self.value.as_object().into_iter().flatten().map(|(key, _)| key);
-            match keys.filter(|key| *key != name).find(|key| key.trim().eq_ignore_ascii_case(name))
-            {
-                Some(key) => self.fault(name, format!("missing; {key:?} is not the same")),
-                None => self.fault(name, "missing"),
-            }
+        match (value, self.lookalike(name)) {
+            (None, Some(key)) => self.fault(name, format!("missing; {key:?} is not the same")),
+            (None, None) => self.fault(name, "missing"),
+            _ => {}
         }
         value
     }
 
+    /// Unknown fields are ignored, but one that was meant as `name` would drop a check unseen.
     pub fn optional<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        T::deserialize(self.raw(name)?).inspect_err(|cause| self.fault(name, cause)).ok()
+        let Some(value) = self.raw(name) else {
+            self.fault(name, format!("written as {:?}", self.lookalike(name)?));
+            return None;
+        };
+        T::deserialize(value).inspect_err(|cause| self.fault(name, cause)).ok()
     }
 
     pub fn required<T: DeserializeOwned>(&self, name: &str) -> Option<T> {

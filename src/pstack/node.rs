@@ -1,5 +1,6 @@
 //! One step of a workflow, as its author describes it.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::brief::Brief;
@@ -73,6 +74,7 @@ impl Node {
     pub fn read(node: &Fields) -> Option<Self> {
         let key = node.check("key", node.text("key"), |key| ids::is_name(key), ids::NAME_RULE);
         let task = node.text("task");
+        _ = ["brief", "budget"].map(|name| node.optional::<IgnoredAny>(name));
         let model = node.optional::<String>("model").filter(|model| model != "inherit-parent");
         Some(Self {
             profile: node.optional("profile").unwrap_or(Profile::Worker),

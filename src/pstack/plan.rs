@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -66,6 +67,7 @@ impl Request {
         }
         let mut request = fields::parse(value, Code::InvalidWorkflow, |request| {
             request.optional::<Mode>("mode");
+            request.optional::<IgnoredAny>("budget");
             if value["nodes"].as_array().is_some_and(|it| !(1..=MAX_NODES).contains(&it.len())) {
                 request.fault("nodes", format!("needs from 1 to {MAX_NODES}"));
                 return None;

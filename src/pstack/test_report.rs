@@ -41,6 +41,7 @@ fn tap(text: &str) -> Result<u64, String> {
     }
 }
 
+/// Reads tokens rather than a tree, so that deep nesting costs no stack.
 fn junit(text: &str) -> Result<u64, String> {
     let (mut open, mut stated) = (Vec::new(), Vec::new());
     let (mut declared, mut cases) = (0_u64, 0);

@@ -81,6 +81,8 @@ fn an_unsound_workflow_is_refused_before_anything_runs() {
             json!([{"key": "a b", "task": " ", "model": "bare"}]),
             "nodes[0].task (blank); nodes[0].model",
         ),
+        (json!([{"key": "a", "task": "t", "depends_on": ["b"]}]), "dependsOn (written as"),
+        (json!([{"key": "a", "task": "t", "Brief": {}}]), "brief (written as \"Brief\")"),
         (nodes("a a"), "used twice"),
         (nodes("a<z"), "z, which is no node"),
         (nodes("a<c b<a c<b d<d e<a"), "cycle through a, b, c"),

@@ -193,7 +193,12 @@ fn verify(command: VerifyCommand, output: &mut Output) -> Result<u8> {
         VerifyCommand::Ledger(args) => {
             let engine = Engine::new(Host::default())?;
             let call = node(&engine.open(&args.id)?, &args.key)?;
-            show::ledger(&LedgerView::of(&call, &Judge::now(&engine.store)), usize::MAX, output);
+            show::ledger(
+                &LedgerView::of(&call, &Judge::now(&engine.store)),
+                usize::MAX,
+                false,
+                output,
+            );
         }
         VerifyCommand::Revise { change, key, brief, reason } => {
             let (engine, record) = open(&change, Host::default())?;
@@ -204,7 +209,7 @@ fn verify(command: VerifyCommand, output: &mut Output) -> Result<u8> {
             let (engine, record) = open(&change, Host::default())?;
             engine.verify(&record, key.as_deref())?;
             let view = LedgerView::of(&node(&record, &key)?, &Judge::now(&engine.store));
-            show::ledger(&view, 1, output);
+            show::ledger(&view, 1, engine.is_dry_run, output);
             return Ok(u8::from(!engine.is_dry_run && !view.current));
         }
     }

@@ -135,9 +135,9 @@ fn usage(usage: &Usage) -> String {
 }
 
 /// As text, only the `latest` so many entries.
-pub fn ledger(view: &LedgerView, latest: usize, output: &mut Output) {
+pub fn ledger(view: &LedgerView, latest: usize, dry_run: bool, output: &mut Output) {
     if output.wants_json {
-        return output.json(view);
+        return output.json(&Marked { reply: view, dry_run });
     }
     for it in &view.ledger[view.ledger.len().saturating_sub(latest)..] {
         output.line(BOLD, format_args!("{}  {:.0}", it.id, it.verified_at));
@@ -145,6 +145,9 @@ pub fn ledger(view: &LedgerView, latest: usize, output: &mut Output) {
     }
     let why = view.why.as_ref().map(|why| format!("The node is not verified: {why}"));
     output.line(colour(view.verification), why.as_deref().unwrap_or("The node is verified."));
+    if dry_run {
+        output.line(PLAIN, NOTHING_RECORDED);
+    }
 }
 
 pub fn plan(view: &PlanView, output: &mut Output) {

@@ -1,0 +1,153 @@
+"""pstack's own cost: fingerprints, its context, what it adds to a node, and parallel nodes."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from harness import OURS, Bench, Case, Lap, Result, Row
+from rig import CHECKOUT
+from rig.mock_model import MockModel, Reply
+from rig.program import Program
+from rig.pstack import REPORT, Json, Project
+from rig.trees import write_tree
+
+NODE_LIMIT = 0.1
+
+
+def require(is_so: object, what: str) -> None:
+    if not is_so:
+        raise RuntimeError(f"expected {what}")
+
+
+def passing(bench: Bench, name: str = "repo") -> Project:
+    """A project whose test passes, so that an agent has only to report."""
+    project = Project.create(bench.ours.with_env(TMPDIR=bench.folder), bench.folder / name)
+    project.sh("echo 42 > src/answer; git commit -qam pass")
+    return project
+
+
+def other(project: Project, program: str) -> Program:
+    return replace(project.cli, path=Path(str(shutil.which(program, path=project.cli.env["PATH"]))))
+
+
+def stand_in(bench: Bench, scripts: dict[str, str]) -> str:
+    """An agent that takes no time, as in the Rust tests."""
+    write_tree(bench.folder / "agents", {f"{key}.sh": text for key, text in scripts.items()})
+    return str(shutil.copy(CHECKOUT / "tests/pstack/stand-in.sh", bench.folder / "agents/pi"))
+
+
+def run(project: Project, lap: Lap, file: str, *args: str) -> None:
+    view = json.loads(lap.time(project.cli, "pstack", "workflow", "run", file, *args, "--json"))
+    require(view["verification"] == "verified", "a verified workflow")
+
+
+def fingerprint(bench: Bench) -> Iterator[Row]:
+    project, count = passing(bench), 50_000 * bench.scale
+    paths = [f"src/{n // 2500}/{n // 25}/{n}.txt" for n in range(count)]
+    write_tree(project.cli.cwd, {path: f"{n % 1000}\n" for n, path in enumerate(paths)})
+    # Git rereads the files that are as new as its index, until it has once found them older.
+    project.sh("git add -A; git commit -qm many; sleep 1; git status")
+
+    def ours(edits: int, lap: Lap) -> None:
+        found = json.loads(lap.time(project.cli, "pstack", "verify", "fingerprint", "--json"))
+        require(found["dirty"] == (edits > 0), f"{edits} edits")
+
+    def git(edits: int, lap: Lap) -> None:
+        listed = lap.time(other(project, "git"), "status", "--porcelain")
+        require(len(listed.splitlines()) == edits, f"{edits} edits")
+
+    for edits, state in [(0, "unchanged"), (100, "100 edited")]:
+        write_tree(project.cli.cwd, dict.fromkeys(paths[:edits], "edited\n"))
+        results = bench.race({OURS: partial(ours, edits), "git status": partial(git, edits)}, 11)
+        yield Row(f"pstack fingerprint, {count:,} files, {state}", results, target=0.5)
+
+
+def context(bench: Bench) -> Iterator[Row]:
+    count, pi = 1000 * bench.scale, stand_in(bench, {"a": "report"})
+    projects = [passing(bench, f"repo-{number}") for number in range(4)]
+
+    def call(project: Project, tool: str, params: Json) -> str:
+        host = {"session": "one", "cwd": str(project.cli.cwd), "pi": [pi]}
+        return json.dumps({"tool": tool, "params": params, **host})
+
+    def fill(project: Project) -> None:
+        line = call(project, "pstack_workflow", {"action": "run", "nodes": [project.node("a")]})
+        for _ in range(count // len(projects)):
+            project.cli("pstack", "tool", stdin=line)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(fill, projects))
+    (bench.folder / "call.json").write_text(call(projects[0], "pstack_context", {}))
+
+    def ours(lap: Lap) -> None:
+        words = ["-c", 'exec "$0" pstack tool < ../call.json', str(bench.binary)]
+        reply = json.loads(lap.time(other(projects[0], "sh"), *words))
+        shown = [workflow["verification"] for workflow in reply["workflows"]]
+        require(set(shown) == {"verified"}, "verified workflows")
+        require(len(shown) + reply["omittedWorkflows"] == count, f"{count} workflows")
+
+    yield Row(
+        f"pstack_context, {count:,} finished workflows", bench.race({OURS: ours}, 21), limit=0.05
+    )
+
+
+def node_with_stand_in(bench: Bench) -> Iterator[Row]:
+    """The stand-in and the gate are small shell scripts, whose time is counted as ours."""
+    project, keys = passing(bench), [f"n{number}" for number in range(min(20 * bench.scale, 256))]
+    pi = stand_in(bench, {key: f"echo $$ > src/{key}; report" for key in keys})
+    file = project.file(*map(project.node, keys), mode="chain")
+
+    def ours(lap: Lap) -> None:
+        run(project, lap, file, "--pi", pi)
+        lap.seconds /= len(keys)
+
+    results = bench.race({OURS: ours}, 3)
+    yield Row(f"pstack, each node of a chain of {len(keys)}, without Pi", results, limit=NODE_LIMIT)
+
+
+def serving(project: Project, model: MockModel, reply: Callable[[], Reply]) -> list[str]:
+    write_tree(project.store.parent, {"models.json": model.models_json()})
+    model.script = lambda _: reply()
+    return ["--model", "mock/mock"]
+
+
+def node_with_pi(bench: Bench) -> Iterator[Row]:
+    """Both answer in one turn. The difference includes loading the report tool into Pi."""
+    project = passing(bench)
+    file = project.file(project.node("a"))
+    with MockModel() as model:
+
+        def ours(lap: Lap) -> None:
+            run(project, lap, file, *serving(project, model, lambda: REPORT))
+
+        def alone(lap: Lap) -> None:
+            options = serving(project, model, lambda: {"text": "Done."})
+            answer = lap.time(other(project, "pi"), *options, "--no-extensions", "--print", "Go.")
+            require(answer.strip() == "Done.", "Pi's answer")
+            lap.time(other(project, "sh"), "test.sh")
+
+        results = bench.race({OURS: ours, "Pi and the gate": alone}, 9)
+    yield Row("pstack, a workflow of one node", results)
+    added = [a - b for a, b in zip(*(it.samples for it in results.values()), strict=True)]
+    yield Row("pstack, what it adds to that", {OURS: Result(added)}, limit=NODE_LIMIT)
+
+
+def parallel(bench: Bench) -> Iterator[Row]:
+    project = passing(bench)
+    nodes = [project.node(key) for key in "abcd"]
+    with MockModel() as model:
+        options = serving(project, model, lambda: {**REPORT, "delay_ms": 3000})
+
+        def at_once(count: int, lap: Lap) -> None:
+            run(project, lap, project.file(*nodes, maxConcurrency=count), *options)
+
+        results = bench.race({OURS: partial(at_once, 4), "one at a time": partial(at_once, 1)}, 1)
+    yield Row("pstack, four nodes whose model takes 3 s", results, target=2)
+
+
+CASES: list[Case] = [fingerprint, context, node_with_stand_in, node_with_pi, parallel]
