@@ -119,7 +119,9 @@ impl From<Fault> for Error {
             Code::VerificationBusyOrCancelled => Reason::Busy,
             _ => Reason::Workflow,
         });
-        let error = Self::new(reason, fault.to_string());
+        // A file that cannot be read or parsed speaks for itself.
+        let is_plain = fault.code == Code::EngineError;
+        let error = Self::new(reason, if is_plain { fault.detail } else { fault.to_string() });
         Self { hint: fault.hint, ..error }
     }
 }
