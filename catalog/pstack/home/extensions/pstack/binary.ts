@@ -2,6 +2,7 @@
 
 import { type SpawnOptionsWithoutStdio, spawn } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
+import type { Socket } from "node:net";
 import { delimiter, isAbsolute, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
@@ -13,6 +14,12 @@ interface Refusal {
   reason: string;
   detail: string;
   hint: string | null;
+}
+
+interface Options extends SpawnOptionsWithoutStdio {
+  input?: string;
+  /** Lets Pi exit while the command runs. */
+  unref?: boolean;
 }
 
 /** The binary refused or failed. `reason` is its code for programs. */
@@ -59,10 +66,11 @@ function isFile(path: string): boolean {
 /** Runs a command with `--json` and `input`, and gives its reply. Rejects with `Refused`. */
 export async function call<Reply>(
   args: readonly string[],
-  { input, ...options }: SpawnOptionsWithoutStdio & { input?: string } = {},
+  { input, unref, ...options }: Options = {},
 ): Promise<Reply> {
   const binary = findBinary();
   const child = spawn(binary, ["--json", ...args], { windowsHide: true, ...options });
+  if (unref) for (const handle of [child, ...child.stdio]) (handle as Socket | undefined)?.unref();
   const ended = new Promise<number | string | null>((resolve, reject) => {
     child.on("error", reject).on("close", (code, signal) => resolve(code ?? signal));
   });
