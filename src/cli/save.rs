@@ -49,6 +49,7 @@ pub fn save(SaveArgs { id, change, catalog }: SaveArgs, output: &mut Output) -> 
         },
     );
     print_changes(&saved, output);
+    section("Extends, in the place of a copy:", saved.add_ons.iter().cloned(), output);
     let copied = saved.copied.iter().map(|(path, source)| format!("{path}, from {source}"));
     section("Copied in:", copied, output);
     let rewritten = saved.rewritten.iter().map(|Rewritten { from, to }| match to {

@@ -1,30 +1,16 @@
-//! Secrets and environment references in the strings of the shared JSON files.
+//! Secrets and environment references in configuration.
 
 use std::ops::Range;
 
 use super::layout::SharedFile;
 use super::located::Literal;
 use super::secrets;
+use crate::sys::RelPath;
 
-/// What people write where a local server wants some key and checks none.
-const PLACEHOLDERS: [&str; 16] = [
-    "dummy",
-    "empty",
-    "false",
-    "llama",
-    "lm-studio",
-    "lmstudio",
-    "local",
-    "mock",
-    "no-key",
-    "none",
-    "not-needed",
-    "oauth",
-    "ollama",
-    "sk-no-key-required",
-    "true",
-    "unused",
-];
+/// What people write where a local server wants some key and checks none, and what picks a way
+/// to log in.
+const NO_SECRETS: &str = "0 1 auto basic bearer dummy empty false llama lm-studio lmstudio local \
+    mock no no-key none not-needed oauth oauth2 off ollama on sk-no-key-required true unused vllm yes";
 
 /// Who makes `${NAME}` in a string into that variable's value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,39 +44,87 @@ impl Literal<'_> {
         flag.or(keys.rfind(|key| key.parse::<usize>().is_err())).unwrap_or_default()
     }
 
+    /// Whether Pi hands the value to a shell.
+    pub fn is_script(&self, file: SharedFile) -> bool {
+        self.expansion(file) == Expansion::Pi
+            && (self.value.starts_with('!') || self.keys[0] == "shellCommandPrefix")
+    }
+
     /// The parts of the value that are secrets, in order.
     pub fn secrets(&self, file: SharedFile) -> Vec<Range<usize>> {
         let (name, value) = (self.name(), self.value);
+        let mut found = secrets::find_certain(value);
         if file == SharedFile::Keybindings
             || ["description", "id", "name", "clientId"].contains(&name)
         {
-            return secrets::find_certain(value);
+            return found;
         }
-        let start = ["Bearer ", "Basic ", "Token "].iter().find(|scheme| {
-            value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
-        });
-        let whole = start.map_or(0, |scheme| scheme.len())..value.len();
         let is_named = secrets::is_name(name) || self.keys[0] == "apiKeys";
-        if is_named && !value.starts_with('!') && could_be_secret(&value[whole.clone()]) {
+        if let Some(whole) = self.plain_part(file).filter(|_| is_named)
+            && could_be_secret(&value[whole.clone()])
+        {
             return vec![whole];
         }
-        let mut found = secrets::find_marked(value);
-        // A host name, a folder or an API's root may hold an account's id, which is no secret.
-        if !is_path(value) && name != "baseUrl" {
-            let host = value.find("://").map(|start| start + 3);
-            let rest = host
-                .map_or(0, |host| value[host..].find('/').map_or(value.len(), |end| host + end));
-            let random = secrets::find_random(&value[rest..], host.is_some());
-            found.extend(random.into_iter().map(|range| rest + range.start..rest + range.end));
+        found.extend(secrets::find_labelled(value));
+        // A folder, an API's root or a command that asks a vault may hold an id, which is no secret.
+        if !is_path(value) && name != "baseUrl" && !self.is_script(file) {
+            found.extend(random_beyond_host(value));
         }
         secrets::united(found)
     }
+
+    /// What the value says outright. A command says nothing, unless it only prints its argument.
+    fn plain_part(&self, file: SharedFile) -> Option<Range<usize>> {
+        let value = self.value;
+        if !self.is_script(file) {
+            return Some(secrets::without_scheme(value, 0..value.len()));
+        }
+        let word = value.strip_prefix("!echo ")?.trim_matches([' ', '"', '\'']);
+        let start = value.rfind(word).filter(|_| !word.contains([' ', '$', '`']))?;
+        Some(start..start + word.len())
+    }
+}
+
+/// The secrets in a file other than the shared ones. In prose and code a secret must look like
+/// one; in an extension's or a skill's own configuration, its name is enough.
+pub fn secrets_in_file(path: &RelPath, text: &str) -> Vec<Range<usize>> {
+    let mut found = secrets::find_certain(text);
+    if is_configuration(path) {
+        found.extend(secrets::find_labelled(text).into_iter().filter(|range| {
+            let value = &text[range.clone()];
+            let is_count = value.trim_end_matches(['}', ']']).parse::<u16>().is_ok();
+            could_be_secret(value) && !secrets::is_example(value) && !is_count
+        }));
+    }
+    secrets::united(found)
+}
+
+fn is_configuration(path: &RelPath) -> bool {
+    let name = String::from_utf8_lossy(path.name()).to_lowercase();
+    let Some((stem, ending)) = name.rsplit_once('.') else { return false };
+    let last_word = stem.trim_end_matches(".local").rsplit(['.', '-', '_']).next();
+    let is_named = matches!(last_word, Some("config" | "settings" | "secrets" | "secret" | "mcp"));
+    ["json", "jsonc", "yaml", "yml", "toml", "ini"].contains(&ending)
+        && (is_named || path.parent().is_root())
+}
+
+/// A host's name may hold an account's id.
+fn random_beyond_host(value: &str) -> impl Iterator<Item = Range<usize>> {
+    let host = value.find("://").map(|scheme| scheme + "://".len());
+    let rest = host.map_or(0, |host| value[host..].find('/').map_or(value.len(), |end| host + end));
+    let found = secrets::find_random(&value[rest..], host.is_some());
+    found.into_iter().map(move |range| rest + range.start..rest + range.end)
 }
 
 fn is_path(value: &str) -> bool {
-    let is_absolute =
-        value.starts_with('/') && value[1..].contains('/') && !value.contains(['+', '=']);
-    is_absolute || ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
+    let is_base64 = value.contains(['+', '=']) || secrets::has_random_case(value);
+    let is_absolute = value.starts_with('/') && value[1..].contains('/') && !is_base64;
+    let has_drive = value.get(1..3) == Some(":\\");
+    let is_file = [".json", ".pem", ".key", ".txt"].iter().any(|end| value.ends_with(end));
+    is_absolute
+        || has_drive
+        || (is_file && !value.contains("://"))
+        || ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
 }
 
 fn could_be_secret(value: &str) -> bool {
@@ -101,15 +135,19 @@ fn could_be_secret(value: &str) -> bool {
         || value.starts_with("--")
         || has_reference(value)
         || is_bare_variable(value)
-        || PLACEHOLDERS.contains(&value.to_lowercase().as_str()))
+        || NO_SECRETS.split(' ').any(|word| word.eq_ignore_ascii_case(value)))
 }
 
-/// Whether `value` has `${NAME}` or `$NAME` in it.
-pub fn has_reference(value: &str) -> bool {
-    value.split('$').skip(1).any(|rest| {
-        let name =
-            rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or("");
-        (rest.starts_with('{') && rest.contains('}')) || (name.len() > 1 && is_upper_case(name))
+/// Whether `value` has `${NAME}` or `$NAME` in it. `$$`, or a `$` within a word, is a password's.
+fn has_reference(value: &str) -> bool {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    value.match_indices('$').any(|(at, _)| {
+        let (before, rest) = (&value[..at], &value[at + 1..]);
+        let name = rest.split(|c| !is_in_name(c)).next().unwrap_or_default();
+        let is_braced = rest.starts_with('{') && rest.contains('}');
+        let is_bare = name.len() > 1 && is_upper_case(name) && !before.ends_with(is_in_name);
+        let is_whole = at == 0 && name == rest && !name.contains(char::is_uppercase);
+        !before.ends_with('$') && (is_braced || is_bare || is_whole)
     })
 }
 

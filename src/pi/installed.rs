@@ -39,18 +39,21 @@ impl Package {
         Self::parse(&std::fs::read(folder.join("package.json")).ok()?)
     }
 
-    /// The dependencies that Node would not find from `folder`, and that Pi does not supply.
-    pub fn missing_dependencies(&self, folder: &Path) -> Vec<&str> {
+    /// The dependencies that it cannot do without, and that Pi does not supply.
+    pub fn needs(&self) -> impl Iterator<Item = &str> {
         let is_supplied = |name: &str| {
             ["@earendil-works/pi-", "@mariozechner/pi-"].iter().any(|start| name.starts_with(start))
                 || ["typebox", "@sinclair/typebox"].contains(&name)
         };
-        let is_found =
-            |name| folder.ancestors().any(|at| at.join("node_modules").join(name).exists());
         let needed =
             self.dependencies.keys().filter(|it| !self.optional_dependencies.contains_key(*it));
-        needed.map(String::as_str).filter(|name| !is_supplied(name) && !is_found(*name)).collect()
+        needed.map(String::as_str).filter(move |name| !is_supplied(name))
     }
+}
+
+/// Whether Node finds the package `name` from the real path `from`.
+pub fn node_finds(name: &str, from: &Path) -> bool {
+    from.ancestors().any(|at| at.join("node_modules").join(name).exists())
 }
 
 /// The commit that a clone has checked out.

@@ -35,10 +35,13 @@ pub fn is_credential_file(name: &[u8]) -> bool {
     let is_public =
         [".pem", ".example", ".sample", ".template"].iter().any(|it| lower.ends_with(it));
     let others = [
+        ".dev.vars",
         ".envrc",
         ".git-credentials",
         ".pypirc",
         "auth.json",
+        "cookies.json",
+        "cookies.txt",
         "credentials.json",
         "mcp-auth.json",
         "oauth.json",

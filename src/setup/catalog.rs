@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use super::files::{Files, Reader};
 use super::manifest::{self, Manifest};
 use super::{Identity, Known, Setup, Source, home};
-use crate::pi::document;
-use crate::pi::layout::Surface;
+use crate::pi::document::{self, Document, Json};
+use crate::pi::entries::package_source;
+use crate::pi::layout::{SharedFile, Surface};
 use crate::sys::{Context, Dir, Error, Reason, Result, text};
 
 pub const VARIABLE: &str = "PI_SETUP_SYSTEM_SETUP_CATALOG";
@@ -125,7 +126,9 @@ fn is_path(name: &str) -> bool {
 }
 
 impl Listed {
-    fn built_in(id: &str) -> Result<Option<Self>> {
+    pub const LOCK_FILE: &str = "setup.lock.json";
+
+    pub(super) fn built_in(id: &str) -> Result<Option<Self>> {
         let file = BUILT_IN.get_file(format!("{id}/{}", manifest::FILE));
         let manifest =
             file.map(|file| Manifest::parse(file.contents(), file.path())).transpose()?;
@@ -149,6 +152,19 @@ impl Listed {
         }
         let Some(home) = Dir::find(&path)? else { return Ok(Files::default()) };
         Reader::new(&home)?.roots(Surface::standard().union(&self.manifest.extra_paths).roots())
+    }
+
+    /// The sources in `packages` of its own settings.
+    pub fn package_sources(&self) -> Result<Vec<String>> {
+        const SETTINGS: &str = "home/settings.json";
+        let Some(bytes) = self.file(SETTINGS)? else { return Ok(Vec::new()) };
+        let settings = Document::parse(SharedFile::Settings, &bytes, &self.path_of(SETTINGS))?;
+        Ok(match settings.value().get("packages") {
+            Some(Json::Array(list)) => {
+                list.iter().filter_map(package_source).map(str::to_owned).collect()
+            }
+            _ => Vec::new(),
+        })
     }
 
     /// Names a file beside `setup.json`, for messages.

@@ -36,6 +36,7 @@ pub enum Omission {
     Special,
     OutsideSurface,
     Helper,
+    Built,
 }
 
 #[derive(Default)]
@@ -88,6 +89,20 @@ impl Files {
         self.omitted.extend(other.omitted);
     }
 
+    /// Forgets all that is within `folder`.
+    pub fn remove(&mut self, folder: &RelPath) {
+        self.files.retain(|path, _| !path.is_within(folder));
+        self.links.retain(|path, _| !path.is_within(folder));
+        self.omitted.retain(|path, _| !path.is_within(folder));
+    }
+
+    pub fn leave_out(&mut self, folder: RelPath, why: Omission) {
+        if self.has(&folder) {
+            self.remove(&folder);
+            self.omitted.insert(folder, why);
+        }
+    }
+
     pub fn get(&self, path: &str) -> Option<&File> {
         self.files.get(&RelPath::parse(path)?)
     }
@@ -103,6 +118,11 @@ impl Files {
     /// Whether `path` is a file, or a folder with one.
     pub fn has(&self, path: &RelPath) -> bool {
         self.files.contains_key(path) || self.under(path).next().is_some()
+    }
+
+    /// Like [`Self::has`], but a link in `node_modules` counts too.
+    pub fn reaches(&self, path: &RelPath) -> bool {
+        self.has(path) || self.links.contains_key(path)
     }
 }
 
@@ -265,6 +285,7 @@ impl std::fmt::Display for Omission {
             Self::Enclosing => "it leads to a folder that holds it",
             Self::Special => "it is not a regular file",
             Self::Helper => "it is for one kind of machine; `helpers` and a lock bring it",
+            Self::Built => "Python built it for this machine",
             Self::OutsideSurface => {
                 "it is outside the surface; list it in `extra_paths` to save it"
             }

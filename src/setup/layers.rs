@@ -42,6 +42,19 @@ impl Identity {
         };
         self.layers.iter().rfind(claims).map(|layer| layer.id.as_str())
     }
+
+    /// Whether the setup `id` gave just the entries of `own` to the installed file `merged`.
+    pub(super) fn took(&self, id: &str, own: &Document, merged: &Document) -> bool {
+        let by_name = |document: &Document| -> BTreeMap<_, _> {
+            document.entries().into_iter().map(|(id, value)| (id.to_string(), value)).collect()
+        };
+        let (file, own, merged) = (own.file, by_name(own), by_name(merged));
+        let has_same_names = match self.layers.iter().rfind(|layer| layer.id == id) {
+            Some(layer) => layer.entries.get(&file).is_some_and(|it| it.iter().eq(own.keys())),
+            None => self.id == id && merged.keys().eq(own.keys()),
+        };
+        has_same_names && own.iter().all(|(name, value)| merged.get(name) == Some(value))
+    }
 }
 
 /// The id, with the layers that lie over it.

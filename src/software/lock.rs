@@ -11,19 +11,16 @@ use super::integrity::Integrity;
 use super::modules::{Machine, Modules, Name, Place};
 use super::unpack::Part;
 use super::{Artifact, Origin, Release, git};
-use crate::pi::document::{self, Document, Json};
-use crate::pi::entries::package_source;
-use crate::pi::layout::SharedFile;
+use crate::pi::document;
 use crate::pi::packages::{PackageId, Source};
 use crate::pi::{secrets, unpacked};
 use crate::setup::{Catalog, Helpers, Listed, PiChoice, PiSource};
 use crate::store::sealed;
 use crate::sys::{self, Error, Reason, RelPath, Result};
 
-pub const FILE: &str = "setup.lock.json";
+pub const FILE: &str = Listed::LOCK_FILE;
 const SCHEMA_VERSION: u64 = 1;
 const BUILT_IN: &str = include_str!("data/pi.lock.json");
-const SETTINGS: &str = "home/settings.json";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -163,6 +160,7 @@ impl Lock {
         let invalid =
             |cause| Error::new(Reason::InvalidSetup, format!("{}: {cause}", path.display()));
         let text = document::decode(bytes, path)?;
+        document::check_strict(text, path)?;
         match serde_json::from_str(text).map_err(|cause| invalid(cause.to_string()))? {
             Versioned { schema_version: SCHEMA_VERSION } => {}
             Versioned { schema_version: 0 } => return Err(invalid("no format 0 exists".into())),
@@ -235,11 +233,7 @@ impl Wishes {
     pub fn of(layers: &[Listed]) -> Result<Self> {
         let mut packages: Vec<(PackageId, String)> = Vec::new();
         for layer in layers {
-            let Some(bytes) = layer.file(SETTINGS)? else { continue };
-            let settings = Document::parse(SharedFile::Settings, &bytes, &layer.path_of(SETTINGS))?;
-            let settings = settings.value();
-            let Some(Json::Array(list)) = settings.get("packages") else { continue };
-            for source in list.iter().filter_map(package_source) {
+            for source in &layer.package_sources()? {
                 let package = Source::parse(source).id;
                 let replaced = unpacked::package_of(source).unwrap_or_else(|| package.clone());
                 packages.retain(|(other, _)| *other != replaced);

@@ -51,7 +51,11 @@ impl Target {
         self.require_finished()?;
         let claims = self.state()?.and_then(|state| state.claims.as_ref());
         let installed = claims.map(|claims| claims.load(&self.store, &[])).transpose()?;
-        let installed = installed.as_ref().map(|installed| (&installed.setup, &installed.tree));
+        let installed = installed.as_ref().map(|it| save::Installed {
+            setup: &it.setup,
+            tree: &it.tree,
+            store: &self.store,
+        });
         save::save(&save::Request { id, agent, catalog, installed, dry_run })
     }
 }

@@ -134,6 +134,33 @@ def test_pi_silently_ignores_what_check_says_it_does(cli, pi, model, target):
         assert text not in request.system_prompt
 
 
+def test_check_passes_over_the_skills_that_pi_does(cli, pi, target):
+    names = ["on", "minus", "glob-a", "glob-b", "old", "group/old", "group/inner", "group/x/inner"]
+    switches = {
+        "settings.json": {"skills": ["-./skills/minus", "!glob-{a,b}", "+skills/glob-b"]},
+        "skills/.ignore": "/OLD/\n",
+        "skills/group/.fdignore": "inner\n",
+    }
+    write_tree(target, switches)
+    write_tree(
+        target, {f"skills/{it}/SKILL.md": SKILL.format(it.replace("/", "_")) for it in names}
+    )
+    loaded = [name.removeprefix("skill:") for name in pi.commands() if name.startswith("skill:")]
+    assert sorted(loaded) == ["glob-b", "group_x_inner", "on"]
+    write_tree(target, {f"skills/{name}/SKILL.md": "Broken." for name in names})
+    paths = [f"skills/{name.replace('_', '/')}/SKILL.md" for name in sorted(loaded)]
+    assert errors(cli, target) == [("front_matter", path) for path in paths]
+
+
+def test_pi_stops_at_an_extension_without_its_dependency(cli, pi, target):
+    package = tools.folder("pi") / "node_modules/@earendil-works/pi-coding-agent"
+    (target / "extensions").mkdir(parents=True)
+    example = package / "examples/extensions/with-deps"
+    subprocess.run(["cp", "-r", example, target / "extensions"], check=True)
+    assert errors(cli, target) == [("missing", "extensions/with-deps/index.ts")]
+    assert "Cannot find module 'ms'" in pi.program(*RPC, status=1).stderr
+
+
 ECHO = {"command": "/bin/sh", "args": ["-c", 'echo "got $0" >&2', "${HOME}"]}
 RPC = ["--mode", "rpc", "--no-session"]
 

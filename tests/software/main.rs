@@ -14,4 +14,5 @@ mod launch;
 mod locks;
 mod prefix;
 mod server;
+mod sharing;
 mod world;

@@ -46,6 +46,10 @@ const EVERYWHERE: &[Case] = &[
     (&[("extensions/a/main.ts", EXTENSION)], "error ignored", "without an index"),
     (&[("extensions/index.ts", EXTENSION), ("extensions/b.ts", EXTENSION)], "error shadowed", "no other extension"),
     (&[("extensions/util.ts", "export const a = 1")], "error invalid_extension", "no default export"),
+    (&[("extensions/util.ts", "export const a = 1 // the default value")], "error invalid_extension", "no default export"),
+    (&[("extensions/a/index.ts", "import x from '@s/absent/x'; export default x"), ("extensions/a/package.json", r#"{"dependencies": {"@s/absent": "1"}}"#)], "error missing", "imports @s/absent"),
+    (&[("skills/.gitignore", "*\r\n!b/\r\n!SKILL.md\r\n"), ("skills/a/SKILL.md", SKILL), ("skills/b/SKILL.md", SKILL)], "warning ignored", "Pi obeys skills/.gitignore"),
+    (&[("settings.json", r#"{"skills": ["!*", "+skills/a"]}"#), ("skills/a/SKILL.md", ""), ("skills/b/SKILL.md", "")], "error front_matter", "must start with"),
     #[cfg(unix)]
     (&[("prompts/aux.md", "")], "warning not_portable", "device"),
     #[cfg(target_os = "linux")]
@@ -126,6 +130,36 @@ fn what_pi_loads_has_no_finding() {
     for id in ids.chain([concat!(env!("CARGO_MANIFEST_DIR"), "/examples/team")]) {
         sandbox.check(id).exits(0).says("No problems found");
     }
+    sandbox.ok("install team");
+    sandbox.ok("check --strict");
+}
+
+#[test]
+fn what_is_switched_off_or_at_hand_has_no_finding() {
+    let sandbox = Sandbox::quick();
+    let settings = r#"{"skills": ["-./skills/b", "!{c,d}"], "extensions": ["-extensions/util.ts"],
+        "prompts": ["!prompts/drafts/**"], "themes": ["!*.json"]}"#;
+    sandbox.setup(
+        "team",
+        &[
+            ("settings.json", settings),
+            ("skills/a/SKILL.md", SKILL),
+            ("skills/b/SKILL.md", SKILL),
+            ("skills/c/SKILL.md", ""),
+            ("skills/.ignore", "# Old ones\nOLD/\n"),
+            ("skills/group/old/SKILL.md", ""),
+            ("prompts/drafts/a.md", ""),
+            ("themes/a.json", "[]"),
+            ("extensions/util.ts", ""),
+            (
+                "extensions/a/index.ts",
+                "import type T from 't'\nimport x from '@s/x'\nexport { x as default }",
+            ),
+            ("extensions/a/package.json", r#"{"dependencies": {"@s/x": "1", "t": "1"}}"#),
+            ("extensions/a/node_modules/@s/x/index.js", ""),
+        ],
+    );
+    sandbox.check("team").says("No problems found");
     sandbox.ok("install team");
     sandbox.ok("check --strict");
 }

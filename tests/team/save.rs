@@ -52,6 +52,31 @@ fn an_unpacked_package_goes_back_to_its_entry() {
     );
 }
 
+#[test]
+fn an_add_on_is_extended_unless_it_was_edited() {
+    let sandbox = Sandbox::quick();
+    sandbox.ok("install minimal --with computer-use,bak");
+    sandbox.target.write("extensions/bak/index.ts", "mine");
+    sandbox.save().exits(0).says("Extends");
+    assert_eq!(sandbox.catalog.json("team/setup.json")["extends"], json!(["computer-use"]));
+    assert!(saved_paths(&sandbox).iter().all(|path| path.starts_with("extensions/bak/")));
+    sandbox.save().exits(0).says("Nothing to do");
+    sandbox.ok("diff team --exact --exit-code");
+}
+
+#[test]
+fn what_python_built_stays_behind() {
+    let sandbox = Sandbox::quick();
+    sandbox.target.write_all(&[
+        ("skills/a/run.py", ""),
+        ("skills/a/__pycache__/run.pyc", ""),
+        ("skills/a/.venv/pyvenv.cfg", ""),
+        ("skills/a/.venv/lib/x.py", ""),
+    ]);
+    sandbox.save().exits(0).says("skills/a/.venv: Python built it");
+    assert_eq!(saved_paths(&sandbox), ["skills/a/run.py"]);
+}
+
 #[cfg(unix)]
 #[test]
 fn copies_in_links_and_local_paths() {

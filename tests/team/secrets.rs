@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::common::Sandbox;
+use crate::common::{Run, Sandbox};
 
 fn assert_nowhere(sandbox: &Sandbox, said: &str, secrets: &[&str]) {
     let record = sandbox.catalog.json("team/setup.saved.json");
@@ -95,4 +95,79 @@ fn credential_files_stay_behind_and_tokens_leave_other_files() {
     assert_eq!(saved.read("skills/a/run.sh"), "GH_TOKEN=${GH_TOKEN} gh\n");
     assert_eq!(saved.read("AGENTS.md"), "The token is ${A_TOKEN}.");
     assert_eq!(saved.read("skills/a/notes.md"), examples);
+}
+
+#[test]
+fn finds_secrets_in_the_shapes_that_real_files_have() {
+    let sandbox = Sandbox::quick();
+    let env = json!({
+        "DB_PASSWORD": "Pa$$W0RD!leak", "DBPASS": "leak", "API_KEYS": "leak,b", "TOKEN_GITHUB": "leak",
+        "API_KEY_PROD": "leak", "A_TOKEN": "!echo leak", "B_TOKEN": "said twice, leak",
+        "AWS_SECRET_ACCESS_KEY": "/wJalrXUtnFEMI/kMdENGbPxRfiCYzQleak",
+    });
+    let args = ["--header", "Authorization:Token leak"];
+    let mcp = json!({"mcpServers": {"a": {"command": "a", "args": args, "env": env}}});
+    let config = json!({"password": "leak", "url": "postgres://me:leak@db", "maxToken": 4096});
+    let wide: Vec<_> =
+        "API_KEY=a1b2c3d4e5f6g7h8".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    sandbox.target.write("skills/a/run.ps1", wide).write_all(&[
+        ("mcp.json", &mcp.to_string()),
+        ("settings.json", r#"{"mine": "said twice, leak"}"#),
+        ("extensions/a/config.json", &config.to_string()),
+        ("extensions/a/index.ts", "const API_KEY = 'BSAqwErtyUiopAsdFGhjkLzxCVleak'"),
+        ("skills/a/bot.py", "token = '123456789:AAHdqTcvCH1vGWJxfSeofSAs0K5Pleak'"),
+        ("skills/a/post.sh", "curl https://hooks.slack.com/services/T0/B0/a1B2c3D4e5F6g7H8leak"),
+        ("skills/a/get.js", r#"get({"Authorization": "Bearer a1b2c3d4e5f6g7h8leak"})"#),
+        ("skills/a/cookies.txt", "leak"),
+    ]);
+    let ran = sandbox.save().exits(0).says("run.ps1: it holds credentials");
+    assert_nowhere(&sandbox, &ran.stdout, &["leak"]);
+    assert_eq!(sandbox.catalog.json("team/home/extensions/a/config.json")["maxToken"], 4096);
+    sandbox.check("team").never_says("a secret");
+}
+
+#[test]
+fn keeps_what_only_sounds_like_a_secret() {
+    let sandbox = Sandbox::quick();
+    let env = json!({
+        "JIRA_PROJECT_KEY": "OPS", "SECRET_NAME": "prod", "PASSWORD_FILE": "pw", "AUTH": "basic",
+        "USE_AUTH": "2", "GOOGLE_APPLICATION_CREDENTIALS": "C:\\keys\\k", "SSH_KEY": "keys/a.pem",
+        "A_TOKEN": "$lower_case", "B_TOKEN": "!op read op://v/3f9a1c0e77b24d5a9e8f0a1b2c3d/token",
+        "C_TOKEN": "!aws secretsmanager get-secret-value --secret-id arn:aws:x:eu:1:secret:prod",
+    });
+    let args = [
+        "npm-package-docs-mcp",
+        "--no-auth",
+        "serve",
+        "--sort-key",
+        "name",
+        "Authorization: Bearer ${MINE}",
+    ];
+    let mcp = json!({"mcpServers": {"a": {"command": "npx", "args": args, "env": env}}});
+    let settings = json!({
+        "defaultModel": "xai-grok-4-fast-reasoning",
+        "shellCommandPrefix": "export A_TOKEN=`cat token` B_KEY=\"$my_key\"",
+        "voice": {"hotkey": "f5", "toggleKey": "escape"},
+    });
+    sandbox.target.write_all(&[
+        ("mcp.json", &format!("{mcp}\n")),
+        ("settings.json", &format!("{settings}\n")),
+        ("extensions/a/index.ts", "const cacheKey = 'a1b2c3d4e5f6a7b8', key = getApiKeyFromEnv"),
+        ("extensions/a/en.json", r#"{"password": "Password"}"#),
+        ("extensions/a/config.json", r#"{"a": {"auth": true}, "token": null}"#),
+        ("extensions/a/config.example.json", r#"{"apiKey": "fill in"}"#),
+    ]);
+    sandbox.save().exits(0);
+    assert_eq!(sandbox.catalog.folder("team/home").snapshot(), sandbox.target.snapshot());
+}
+
+#[test]
+fn a_reference_between_single_quotes_is_still_expanded() {
+    let sandbox = Sandbox::quick();
+    let settings = json!({"shellCommandPrefix": "export A=\"it's\" NPM_TOKEN='hunter2'"});
+    sandbox.target.write("settings.json", settings.to_string());
+    sandbox.save().exits(0);
+    let prefix = &sandbox.catalog.json("team/home/settings.json")["shellCommandPrefix"];
+    let script = format!("{}; echo $NPM_TOKEN", prefix.as_str().unwrap());
+    sandbox.program("sh").args(["-c", &script]).env("PI_SECRET", "new").run().says("new\n");
 }

@@ -1,10 +1,14 @@
 //! Extensions: which files Pi loads, and whether each can give it a factory. None is run.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::resources::is_passed_over;
+use super::switches::Switches;
 use super::{Finding, Home, Kind, text_of};
-use crate::pi::installed::Package;
+use crate::pi::installed::{self, Package};
 use crate::sys::{RelPath, Result};
 
 const LOADED: [&str; 2] = [".ts", ".js"];
@@ -14,10 +18,14 @@ fn ends_with(path: &RelPath, endings: &[&str]) -> bool {
     endings.iter().any(|ending| path.name().ends_with(ending.as_bytes()))
 }
 
+fn manifest(home: &Home, dir: &RelPath) -> Result<Package> {
+    let text = home.files.files.get(&dir.join("package.json")).map(text_of).transpose()?;
+    Ok(text.and_then(|text| Package::parse(text.as_bytes())).unwrap_or_default())
+}
+
 /// The files that stand for a whole folder.
 fn entry_points(home: &Home, dir: &RelPath) -> Result<Vec<RelPath>> {
-    let manifest = home.files.files.get(&dir.join("package.json")).map(text_of).transpose()?;
-    let listed = manifest.and_then(|text| Package::parse(text.as_bytes())?.pi).unwrap_or_default();
+    let listed = manifest(home, dir)?.pi.unwrap_or_default();
     let paths =
         listed.extensions.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/'));
     let listed: Vec<_> = paths.map(|it| dir.join(it)).filter(|path| home.files.has(path)).collect();
@@ -29,58 +37,107 @@ fn entry_points(home: &Home, dir: &RelPath) -> Result<Vec<RelPath>> {
 }
 
 pub fn check(home: &Home) -> Result<Vec<Finding>> {
-    let root = RelPath::top("extensions");
+    let (root, switches) = (RelPath::top("extensions"), Switches::of(home, "extensions")?);
     let is_code = |path: &&RelPath| {
         !is_passed_over(path) && (ends_with(path, &LOADED) || ends_with(path, &OTHER_CODE))
     };
     let code: Vec<_> = home.files.under(&root).map(|(path, _)| path).filter(is_code).collect();
     let tops: BTreeSet<_> =
         code.iter().filter_map(|path| Some(root.join(path.segments().nth(1)?))).collect();
+
     let overall = entry_points(home, &root)?;
     let (mut loaded, mut unloaded) = (overall.clone(), Vec::new());
     for top in tops.into_iter().filter(|top| !overall.iter().any(|path| path.is_within(top))) {
         let is_file = home.files.files.contains_key(&top);
-        let own = if is_file {
-            Vec::from_iter(ends_with(&top, &LOADED).then(|| top.clone()))
-        } else {
-            entry_points(home, &top)?
+        let own = match is_file {
+            true => Vec::from_iter(ends_with(&top, &LOADED).then(|| top.clone())),
+            false => entry_points(home, &top)?,
         };
-        let (kind, cause) = match overall.first() {
-            Some(index) => {
-                (Kind::Shadowed, format!("Pi loads {index} and no other extension beside it"))
-            }
-            None if !own.is_empty() => {
-                loaded.extend(own);
-                continue;
-            }
-            None if is_file => {
-                (Kind::Ignored, "Pi loads only extensions that end in .ts or .js".into())
-            }
-            None => (
-                Kind::Ignored,
-                "Pi loads nothing from a folder without an index.ts or index.js".into(),
-            ),
-        };
-        unloaded.push((Finding::error(kind, &home.path_of(&top), cause), top));
+        if overall.is_empty() && !own.is_empty() {
+            loaded.extend(own);
+        } else if !switches.is_off(&top) && !home.names("extensions", &top) {
+            unloaded.push(top);
+        }
     }
 
     let mut findings = Vec::new();
-    for (path, file) in loaded.iter().filter_map(|path| home.files.files.get_key_value(path)) {
-        let text = text_of(file)?;
-        if !text.contains("default") && !text.contains("exports") {
-            let message = "this file has no default export, which stops Pi at its start";
-            findings.push(Finding::error(Kind::InvalidExtension, &home.path_of(path), message));
-        }
+    loaded.retain(|path| switches.is_on(path, &mut findings));
+    for path in &loaded {
+        findings.extend(fault_in_loading(home, path)?);
     }
-    for (finding, top) in unloaded.into_iter().filter(|(_, top)| !home.names("extensions", top)) {
-        // What another extension imports is a library, and is meant to stay unloaded.
-        let name = String::from_utf8_lossy(top.name());
-        let import = format!("./{}", name.split('.').next().unwrap_or_default());
-        let others =
-            code.iter().filter(|path| !path.is_within(&top)).map(|path| &home.files.files[*path]);
-        if !others.filter_map(|file| text_of(file).ok()).any(|text| text.contains(&import)) {
-            findings.push(finding);
-        }
-    }
+    let unloaded = without_libraries(home, &code, unloaded)?;
+    findings.extend(unloaded.iter().map(|top| why_unloaded(home, top, overall.first())));
     Ok(findings)
+}
+
+/// What another extension imports is a library, and is meant to stay unloaded.
+fn without_libraries(
+    home: &Home,
+    code: &[&RelPath],
+    mut unloaded: Vec<RelPath>,
+) -> Result<Vec<RelPath>> {
+    for path in code {
+        if unloaded.is_empty() {
+            break;
+        }
+        let text = text_of(&home.files.files[*path])?;
+        unloaded.retain(|top| {
+            let name = String::from_utf8_lossy(top.name());
+            let import = format!("./{}", name.split('.').next().unwrap_or_default());
+            path.is_within(top) || !text.contains(&import)
+        });
+    }
+    Ok(unloaded)
+}
+
+fn why_unloaded(home: &Home, top: &RelPath, overall: Option<&RelPath>) -> Finding {
+    let path = home.path_of(top);
+    if let Some(index) = overall {
+        let message = format!("Pi loads {index} and no other extension beside it");
+        return Finding::error(Kind::Shadowed, &path, message);
+    }
+    let message = match home.files.files.contains_key(top) {
+        true => "Pi loads only extensions that end in .ts or .js",
+        false => "Pi loads nothing from a folder without an index.ts or index.js",
+    };
+    Finding::error(Kind::Ignored, &path, message)
+}
+
+fn fault_in_loading(home: &Home, path: &RelPath) -> Result<Option<Finding>> {
+    static DEFAULT_EXPORT: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?-u)export\s+default|default\s*[,}]|export\s*=|\bexports\b";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let Some(file) = home.files.files.get(path) else { return Ok(None) };
+    let (text, shown) = (text_of(file)?, home.path_of(path));
+    if !DEFAULT_EXPORT.is_match(&text) {
+        let message = "this file has no default export, which stops Pi at its start";
+        return Ok(Some(Finding::error(Kind::InvalidExtension, &shown, message)));
+    }
+    let upwards = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
+    let folders: Vec<_> = upwards.take_while(|folder| !folder.is_root()).collect();
+    let is_at_hand = |name: &str| match home.is_installed {
+        true => installed::node_finds(name, file.path()),
+        false => folders.iter().any(|it| home.files.reaches(&it.join("node_modules").join(name))),
+    };
+    for folder in &folders {
+        let manifest = manifest(home, folder)?;
+        if let Some(name) = manifest.needs().find(|it| imports(&text, it) && !is_at_hand(it)) {
+            let message = format!(
+                "this file imports {name}, whose absence stops Pi; run `npm install` in {folder}"
+            );
+            return Ok(Some(Finding::error(Kind::Missing, &shown, message)));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether a line of `code` imports more than types from `package`.
+fn imports(code: &str, package: &str) -> bool {
+    let starts = [format!("from \"{package}"), format!("from '{package}")];
+    let mut lines = code.lines().filter(|line| !line.starts_with("import type"));
+    lines.any(|line| {
+        let mut rests = starts.iter().filter_map(|start| Some(line.split_once(start.as_str())?.1));
+        rests.any(|rest| rest.starts_with(['"', '\'', '/']))
+    })
 }

@@ -8,6 +8,7 @@ mod packages;
 mod resources;
 mod sharing;
 mod skills;
+mod switches;
 
 use std::path::{Path, PathBuf};
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::switches::Switches;
 use super::{Finding, Home, Kind, json, layout};
 use crate::pi::document::Json;
 use crate::pi::front_matter::FrontMatter;
@@ -40,34 +41,33 @@ pub fn front_matter(file: &File, path: &Path) -> Result<Result<Option<FrontMatte
 
 pub fn check(home: &Home) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for (path, file) in loaded(home, "prompts", ".md", &mut findings) {
+    for (path, file) in loaded(home, "prompts", ".md", &mut findings)? {
         findings.extend(front_matter(file, &home.path_of(path))?.err());
     }
     let mut themes = BUILT_IN_THEMES.map(str::to_owned).to_vec();
-    for (path, file) in loaded(home, "themes", ".json", &mut findings) {
+    for (path, file) in loaded(home, "themes", ".json", &mut findings)? {
         let path = home.path_of(path);
         findings.extend(json::with_text(None, file, &path, |text| {
             themes.extend(text.at(&["name"]).and_then(located::string).map(str::to_owned));
             json::against_schema(None, text, &path)
         })?);
     }
+    findings.extend(missing_themes(home, &themes));
+    Ok(findings)
+}
+
+/// The setting names one theme, or a light and a dark one with a slash between them.
+fn missing_themes(home: &Home, themes: &[String]) -> Vec<Finding> {
     let may_have_more = !(home.listed("themes").is_empty() && home.listed("packages").is_empty());
     let chosen = home.settings.get("theme").and_then(Json::as_str).filter(|_| !may_have_more);
-    for name in chosen
-        .iter()
-        .flat_map(|it| it.split('/'))
-        .filter(|it| !themes.iter().any(|theme| theme == it.trim()))
-    {
+    let names = chosen.into_iter().flat_map(|it| it.split('/')).map(str::trim);
+    let finding = |name: &str| {
         let meant = text::closest(name, themes.iter().map(String::as_str));
         let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
         let settings = home.path_of(&SharedFile::Settings.path());
-        findings.push(Finding::error(
-            Kind::Missing,
-            &settings,
-            format!("there is no theme `{name}`{hint}"),
-        ));
-    }
-    Ok(findings)
+        Finding::error(Kind::Missing, &settings, format!("there is no theme `{name}`{hint}"))
+    };
+    names.filter(|name| !themes.iter().any(|theme| theme == name)).map(finding).collect()
 }
 
 /// The files of a folder that Pi loads. Each of the others is a finding.
@@ -76,16 +76,18 @@ fn loaded<'a>(
     folder: &str,
     ending: &str,
     findings: &mut Vec<Finding>,
-) -> Vec<(&'a RelPath, &'a File)> {
-    let root = RelPath::top(folder);
+) -> Result<Vec<(&'a RelPath, &'a File)>> {
+    let (root, switches) = (RelPath::top(folder), Switches::of(home, folder)?);
     let all = home.files.under(&root).filter(|(path, _)| !is_passed_over(path));
-    let (loaded, ignored): (Vec<_>, Vec<_>) = all.partition(|(path, _)| {
+    let (mut loaded, mut ignored): (Vec<_>, Vec<_>) = all.partition(|(path, _)| {
         path.name().ends_with(ending.as_bytes())
             && (path.parent() == root || home.names(folder, path))
     });
-    findings.extend(ignored.iter().filter(|(path, _)| !is_readme(path)).map(|(path, _)| {
+    loaded.retain(|(path, _)| switches.is_on(path, findings));
+    ignored.retain(|(path, _)| !is_readme(path) && !switches.is_off(path));
+    findings.extend(ignored.iter().map(|(path, _)| {
         let message = format!("Pi loads only {folder}/*{ending}, and ignores this file");
         Finding::error(Kind::Ignored, &home.path_of(path), message)
     }));
-    loaded
+    Ok(loaded)
 }

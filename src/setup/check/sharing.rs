@@ -8,7 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::{Finding, Kind, text_of};
 use crate::pi::layout::SharedFile;
-use crate::pi::{portable, secrets};
+use crate::pi::{config_values, portable, secrets};
 use crate::setup::files::{File, Files};
 use crate::sys::text::Position;
 use crate::sys::{RelPath, Result};
@@ -31,7 +31,7 @@ fn secret(path: &RelPath, file: &File) -> Result<Option<Finding>> {
     if portable::is_credential_file(path.name()) || secrets::has_private_key(&text) {
         return Ok(Some(warning("this file holds credentials; take it out of the setup")));
     }
-    Ok(secrets::find_certain(&text).first().map(|found| {
+    Ok(config_values::secrets_in_file(path, &text).first().map(|found| {
         warning("this looks like a secret; read it from the environment")
             .at(Position::START.after(&text[..found.start]))
     }))

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::resources::{front_matter, is_passed_over, is_readme};
+use super::switches::Switches;
 use super::{Finding, Home, Kind};
 use crate::setup::files::{File, Files, Reader};
 use crate::sys::{Dir, RelPath, Result};
@@ -22,7 +23,11 @@ struct Skill {
 }
 
 pub fn check(home: &Home) -> Result<Vec<Finding>> {
-    let (skills, mut findings) = discover(&home.files, &|path| home.path_of(path))?;
+    let (switches, mut findings) = (Switches::of(home, "skills")?, Vec::new());
+    let mut candidates = candidates(&home.files);
+    candidates.retain(|(path, _)| switches.is_on(path, &mut findings));
+    let (skills, faults) = load_all(&home.files, &candidates, &|path| home.path_of(path))?;
+    findings.extend(faults);
     let mut winners: HashMap<&str, &Skill> = HashMap::new();
     let lost = |skill: &Skill, winner: &Skill| {
         format!(
@@ -52,53 +57,62 @@ fn shared_with_other_agents() -> Result<Vec<Skill>> {
     let folder = std::env::home_dir().map(|home| home.join(".agents"));
     let Some(Ok(dir)) = folder.as_deref().map(Dir::open) else { return Ok(Vec::new()) };
     let files = Reader::new(&dir)?.roots([&RelPath::top("skills")])?;
-    Ok(discover(&files, &|path| path.beneath(dir.path()))?.0)
+    Ok(load_all(&files, &candidates(&files), &|path| path.beneath(dir.path()))?.0)
 }
 
-/// The skills in the order in which Pi finds them.
-fn discover(
-    files: &Files,
-    path_of: &(dyn Fn(&RelPath) -> PathBuf + Sync),
-) -> Result<(Vec<Skill>, Vec<Finding>)> {
-    let root = RelPath::top("skills");
-    let is_loose =
-        |path: &RelPath| path.parent() == root && path.name().ends_with(b".md") && !is_readme(path);
+/// A Markdown file directly in `skills/` is a skill of its own.
+fn is_loose(path: &RelPath) -> bool {
+    path.segments().count() == 2 && path.name().ends_with(b".md") && !is_readme(path)
+}
+
+/// The files that are meant as skills, in the order in which Pi finds them.
+fn candidates(files: &Files) -> Vec<(&RelPath, &File)> {
     let mut candidates: Vec<_> = files
-        .under(&root)
+        .under(&RelPath::top("skills"))
         .filter(|(path, _)| path.name().eq_ignore_ascii_case(FILE.as_bytes()) || is_loose(path))
         .filter(|(path, _)| !is_passed_over(path))
         .collect();
     candidates.sort_by(|a, b| a.0.segments().cmp(b.0.segments()));
+    candidates
+}
+
+fn load_all(
+    files: &Files,
+    candidates: &[(&RelPath, &File)],
+    path_of: &(dyn Fn(&RelPath) -> PathBuf + Sync),
+) -> Result<(Vec<Skill>, Vec<Finding>)> {
     let examine = |&(path, file): &(&RelPath, &File)| {
         let shown = path_of(path);
-        let folders =
-            std::iter::successors(Some(path.parent()), |dir| (*dir != root).then(|| dir.parent()));
-        let above = folders
-            .map(|dir| dir.join(FILE))
-            .filter(|it| it != path && files.files.contains_key(it));
-        let finding = match above.last() {
-            Some(above) if above.parent() == root => Finding::error(
-                Kind::Shadowed,
-                &shown,
-                format!("{above} hides every other skill; move that file into a folder of its own"),
-            ),
-            Some(above) => Finding::warning(
-                Kind::Shadowed,
-                &shown,
-                format!("Pi looks for no skill beside or beneath {above}"),
-            ),
-            None if path.name() != FILE.as_bytes() && !is_loose(path) => Finding::error(
-                Kind::Ignored,
-                &shown,
-                format!("Pi looks only for {FILE}; rename it"),
-            ),
-            None => return load(path, file, &shown),
-        };
-        Ok((None, vec![finding]))
+        match misplacement(files, path, &shown) {
+            Some(finding) => Ok((None, vec![finding])),
+            None => load(path, file, &shown),
+        }
     };
     let (skills, findings): (Vec<_>, Vec<_>) =
         candidates.par_iter().map(examine).collect::<Result<_>>()?;
     Ok((skills.into_iter().flatten().collect(), findings.concat()))
+}
+
+/// Why Pi never opens the file at `path`. Its search ends at the first `SKILL.md` on the way down.
+fn misplacement(files: &Files, path: &RelPath, shown: &Path) -> Option<Finding> {
+    let upwards = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
+    let above = upwards.take_while(|folder| !folder.is_root()).map(|folder| folder.join(FILE));
+    match above.filter(|it| it != path && files.files.contains_key(it)).last() {
+        Some(above) if is_loose(&above) => {
+            let message =
+                format!("{above} hides every other skill; move that file into a folder of its own");
+            Some(Finding::error(Kind::Shadowed, shown, message))
+        }
+        Some(above) => {
+            let message = format!("Pi looks for no skill beside or beneath {above}");
+            Some(Finding::warning(Kind::Shadowed, shown, message))
+        }
+        None if path.name() == FILE.as_bytes() || is_loose(path) => None,
+        None => {
+            let message = format!("Pi looks only for {FILE}; rename it");
+            Some(Finding::error(Kind::Ignored, shown, message))
+        }
+    }
 }
 
 fn load(path: &RelPath, file: &File, shown: &Path) -> Result<(Option<Skill>, Vec<Finding>)> {

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::refusal;
-use crate::pi::document;
-use crate::pi::layout::Surface;
+use super::{Installed, refusal};
+use crate::pi::document::{self, Document};
+use crate::pi::layout::{SharedFile, Surface};
+use crate::pi::packages::Source;
+use crate::pi::unpacked;
 use crate::setup::home::{self, FOLDER};
 use crate::setup::{Listed, Setup, manifest};
 use crate::store::{Contents, Node, Scanner, StatCache, Tree, TreeWriter, sealed};
@@ -85,8 +87,20 @@ impl Folder {
         self.listed.as_ref().map(|it| it.manifest.extra_paths.clone()).unwrap_or_default()
     }
 
-    /// Makes the folder hold `setup`. `installed` is what the target was last given.
-    pub fn write(&self, setup: &Setup, installed: Option<&Tree>, dry_run: bool) -> Result<Written> {
+    /// The entries of `packages`, if a lock pins them by their spelling.
+    pub fn locked_sources(&self) -> Result<Vec<String>> {
+        let listed = self.listed.as_ref().filter(|it| it.path_of(Listed::LOCK_FILE).exists());
+        Ok(listed.map(Listed::package_sources).transpose()?.unwrap_or_default())
+    }
+
+    /// Makes the folder hold `setup`.
+    pub fn write(
+        &self,
+        setup: &Setup,
+        add_ons: &[String],
+        installed: Option<Installed>,
+        dry_run: bool,
+    ) -> Result<Written> {
         let dir = Dir::find(&self.path)?;
         let cache = StatCache::default();
         let roots = [FOLDER, RECORD, manifest::FILE, ATTRIBUTES.0].map(RelPath::top);
@@ -105,7 +119,7 @@ impl Folder {
         let attributes = found.get(ATTRIBUTES.0).is_none().then(|| ATTRIBUTES.1.into());
         for (name, bytes) in [
             (RECORD, Some(record)),
-            (manifest::FILE, self.manifest(setup)?),
+            (manifest::FILE, self.manifest(setup, add_ons)?),
             (ATTRIBUTES.0, attributes),
         ] {
             let Some(bytes) = bytes else { continue };
@@ -129,10 +143,14 @@ impl Folder {
     }
 
     /// A new `setup.json`, unless the present one will do.
-    fn manifest(&self, setup: &Setup) -> Result<Option<Vec<u8>>> {
+    fn manifest(&self, setup: &Setup, add_ons: &[String]) -> Result<Option<Vec<u8>>> {
         let extra_paths = &setup.identity.extra_paths;
+        let parents = self.listed.as_ref().map_or(&[][..], |it| &it.manifest.extends);
+        let new_parents: Vec<_> = add_ons.iter().filter(|id| !parents.contains(id)).collect();
         let mut manifest = match &self.listed {
-            Some(_) if *extra_paths == self.extra_paths() => return Ok(None),
+            Some(_) if *extra_paths == self.extra_paths() && new_parents.is_empty() => {
+                return Ok(None);
+            }
             Some(listed) => {
                 let bytes = listed.file(manifest::FILE)?.unwrap_or_default();
                 serde_json::from_slice(sys::text::strip_bom(&bytes)).unwrap_or_default()
@@ -143,6 +161,9 @@ impl Folder {
         };
         if !extra_paths.is_empty() {
             manifest["extra_paths"] = serde_json::json!(extra_paths);
+        }
+        if !new_parents.is_empty() {
+            manifest["extends"] = parents.iter().chain(new_parents).map(String::as_str).collect();
         }
         Ok(Some(pretty(&manifest)))
     }
@@ -169,7 +190,7 @@ impl Folder {
         dir: &Dir,
         found: &Tree,
         wanted: &Tree,
-        installed: Option<&Tree>,
+        installed: Option<Installed>,
     ) -> Result<()> {
         let record = Self::record(dir)?;
         let home = found.get(FOLDER);
@@ -180,24 +201,50 @@ impl Folder {
         let found = home.and_then(Node::tree).cloned().unwrap_or_default();
         let mut changes = BTreeMap::new();
         differing(&found, wanted, &RelPath::ROOT, &mut changes);
-        let is_edited = |path: &&RelPath| {
+        let mut edited = Vec::new();
+        for path in changes.keys() {
             let leaf = |tree: &Tree| tree.at(path).filter(|node| node.tree().is_none()).map(mark);
             let now = leaf(&found);
-            now.as_ref() != record.files.get(&path.to_string())
-                && now != leaf(wanted)
-                && (now.is_none() || now != installed.and_then(leaf))
-        };
-        let edited: Vec<_> =
-            changes.keys().filter(is_edited).map(|path| format!("{FOLDER}/{path}")).collect();
+            if now.as_ref() == record.files.get(&path.to_string()) || now == leaf(wanted) {
+                continue;
+            }
+            let was_installed = match installed.filter(|_| now.is_some()) {
+                Some(installed) => now == leaf(installed.tree) || self.gave(path, installed)?,
+                None => false,
+            };
+            if !was_installed {
+                edited.push(format!("{FOLDER}/{path}"));
+            }
+        }
         if edited.is_empty() {
             return Ok(());
         }
-        let more = edited.len().checked_sub(11).map(|more| format!(" and {} more", more + 1));
-        let names = edited[..edited.len().min(10)].join(", ") + &more.unwrap_or_default();
+        let (named, others) = edited.split_at(edited.len().min(10));
+        let mut names = named.join(", ");
+        if !others.is_empty() {
+            names += &format!(" and {} more", others.len());
+        }
         Err(refusal(
             format!("saving would undo edits made by hand in {}: {names}", self.path.display()),
             "install that setup in the target first, undo the edits, or save under another id",
         ))
+    }
+
+    /// Whether the target got the shared file `path` as it is now, but for layers and the lock.
+    fn gave(&self, path: &RelPath, installed: Installed) -> Result<bool> {
+        let blob = installed.tree.at(path).and_then(Node::blob);
+        let (Some(file), Some(blob), Some(listed)) = (SharedFile::at(path), blob, &self.listed)
+        else {
+            return Ok(false);
+        };
+        let name = format!("{FOLDER}/{path}");
+        let parse = |bytes: &[u8]| Document::parse(file, bytes, &listed.path_of(&name));
+        let own = parse(&listed.file(&name)?.unwrap_or_default())?;
+        own.redirect_packages(&mut |source| {
+            let id = Source::parse(source).id;
+            installed.setup.locked.contains_key(&id.to_string()).then(|| unpacked::source(&id))
+        });
+        Ok(installed.setup.took(&self.id, &own, &parse(&installed.store.read(path, blob)?)?))
     }
 }
 

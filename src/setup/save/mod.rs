@@ -1,10 +1,12 @@
 //! Turns an agent directory into a setup that is safe to share.
 
+mod add_ons;
 mod folder;
 mod redact;
 mod sources;
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,8 +23,8 @@ use super::{Identity, Setup, manifest};
 use crate::pi::document::{self, Document};
 use crate::pi::layout::{self, Coverage, SharedFile, Surface};
 use crate::pi::{portable, secrets};
-use crate::store::{Blob, BlobSource, Contents, Node, Tree};
-use crate::sys::{Context, Digest, Dir, Error, Hasher, Reason, RelPath, Result};
+use crate::store::{Blob, BlobSource, Contents, Node, Store, Tree};
+use crate::sys::{self, Context, Digest, Dir, Error, Hasher, Reason, RelPath, Result};
 use folder::Folder;
 use redact::Redactor;
 
@@ -35,15 +37,24 @@ pub struct Request<'a> {
     pub id: &'a str,
     pub agent: &'a Dir,
     pub catalog: &'a Path,
-    /// The setup that the agent directory has installed.
-    pub installed: Option<(&'a Identity, &'a Tree)>,
+    pub installed: Option<Installed<'a>>,
     pub dry_run: bool,
+}
+
+/// The setup that the agent directory was last given.
+#[derive(Clone, Copy)]
+pub struct Installed<'a> {
+    pub setup: &'a Identity,
+    pub tree: &'a Tree,
+    pub store: &'a Store,
 }
 
 #[derive(Serialize)]
 pub struct Saved {
     #[serde(flatten)]
     pub written: Written,
+    /// The built-in setups that it extends, in the place of copies of their files.
+    pub add_ons: Vec<String>,
     /// What was copied in from elsewhere, and from where.
     pub copied: BTreeMap<RelPath, String>,
     pub left_out: BTreeMap<RelPath, Omission>,
@@ -57,7 +68,7 @@ pub fn save(request: &Request) -> Result<Saved> {
         return Err(fault.because(Reason::Usage));
     }
     let folder = Folder::open(request.catalog, id)?;
-    let claimed_roots = installed.map(|(setup, _)| setup.extra_paths.clone()).unwrap_or_default();
+    let claimed_roots = installed.map(|it| it.setup.extra_paths.clone()).unwrap_or_default();
     let identity =
         Identity { extra_paths: claimed_roots.union(&folder.extra_paths()), ..Identity::named(id) };
     let surface = Surface::standard().union(&identity.extra_paths);
@@ -66,42 +77,61 @@ pub fn save(request: &Request) -> Result<Saved> {
     reader.bar(&folder.path);
     let is_saved = |root: &&RelPath| !INSTALLED_BY_PI.iter().any(|name| *root == *name);
     let mut files = reader.roots(surface.roots().filter(is_saved))?;
-    let helpers = RelPath::parse(super::Helper::FOLDER).expect("it is a plain path");
-    if files.files.extract_if(.., |path, _| path.is_within(&helpers)).count() > 0 {
-        files.omitted.insert(helpers, Omission::Helper);
+    files.omitted.extend(outside(agent, &surface)?);
+    let add_ons = add_ons::take_out(installed.map(|it| it.setup), &mut files)?;
+
+    let (mut redactor, mut rewritten, mut texts) = (Redactor::default(), Vec::new(), Vec::new());
+    for file in SharedFile::ALL {
+        let Some(mut text) = shared_text(file, &mut files)? else { continue };
+        if file == SharedFile::Settings {
+            let locked = folder.locked_sources()?;
+            (text, rewritten) =
+                sources::bring_in(&text, agent.path(), &locked, &reader, &mut files)?;
+        }
+        redactor.learn(file, &text)?;
+        texts.push((file, text));
     }
+    let redact =
+        |(file, text): (SharedFile, String)| Ok((file.path(), redactor.shared_file(file, &text)?));
+    let texts = texts.into_iter().map(redact).collect::<Result<_>>()?;
+    leave_out_builds(&mut files);
+    let (tree, contents) = read_all(&mut files, texts, &mut redactor)?;
+    let setup = Setup::new(identity, &tree, contents, agent.path())?;
+    let written = folder.write(&setup, &add_ons, installed, request.dry_run)?;
+    let copied = files.followed.into_iter().filter(|(path, _)| setup.tree.at(path).is_some());
+    Ok(Saved {
+        written,
+        add_ons,
+        copied: copied.map(|(path, source)| (path, source.display().to_string())).collect(),
+        left_out: files.omitted,
+        rewritten,
+        variables: redactor.into_variables(),
+    })
+}
+
+/// What stands at the top of `agent` beside the surface, and might be missed.
+fn outside(agent: &Dir, surface: &Surface) -> Result<Vec<(RelPath, Omission)>> {
     let is_outside = |path: &RelPath| {
         surface.coverage(path) == Coverage::Outside
             && !layout::is_protected(path)
             && !super::home::is_litter(path.name())
             && !CACHES.iter().any(|name| path == *name)
     };
-    let outside = agent.names()?.into_iter().map(RelPath::top).filter(is_outside);
-    files.omitted.extend(outside.map(|path| match portable::is_credential_file(path.name()) {
+    let with_cause = |path: RelPath| match portable::is_credential_file(path.name()) {
         true => (path, Omission::Credential),
         false => (path, Omission::OutsideSurface),
-    }));
+    };
+    Ok(agent.names()?.into_iter().map(RelPath::top).filter(is_outside).map(with_cause).collect())
+}
 
-    let (mut redactor, mut rewritten, mut texts) =
-        (Redactor::default(), Vec::new(), BTreeMap::new());
-    for file in SharedFile::ALL {
-        let Some(mut text) = shared_text(file, &mut files)? else { continue };
-        if file == SharedFile::Settings {
-            (text, rewritten) = sources::bring_in(&text, agent.path(), &reader, &mut files)?;
-        }
-        texts.insert(file.path(), redactor.shared_file(file, &text)?);
-    }
-    let (tree, contents) = read_all(&mut files, texts, &mut redactor)?;
-    let setup = Setup::new(identity, &tree, contents, agent.path())?;
-    let written = folder.write(&setup, installed.map(|(_, tree)| tree), request.dry_run)?;
-    let copied = files.followed.into_iter().filter(|(path, _)| setup.tree.at(path).is_some());
-    Ok(Saved {
-        written,
-        copied: copied.map(|(path, source)| (path, source.display().to_string())).collect(),
-        left_out: files.omitted,
-        rewritten,
-        variables: redactor.into_variables(),
-    })
+/// Leaves out what runs only on this machine: helper programs, and Python's environments and caches.
+fn leave_out_builds(files: &mut Files) {
+    let helpers = RelPath::parse(super::Helper::FOLDER).expect("it is a plain path");
+    files.leave_out(helpers, Omission::Helper);
+    let is_built =
+        |path: &&RelPath| path.name() == b"pyvenv.cfg" || path.parent().name() == b"__pycache__";
+    let folders: BTreeSet<_> = files.files.keys().filter(is_built).map(RelPath::parent).collect();
+    folders.into_iter().for_each(|folder| files.leave_out(folder, Omission::Built));
 }
 
 /// Takes a shared file out of `files`. `None` if it holds nothing but host state.
@@ -184,13 +214,17 @@ fn examine(path: &RelPath, file: &File, redactor: &Redactor) -> Result<Content> 
             .at("read", path)?;
         return Ok(Content::Clean(Blob { size: hasher.length(), digest: hasher.finish() }));
     };
-    let text = String::from_utf8_lossy(&bytes);
     // The made-up keys in a library's tests and examples are nobody's secrets.
     if is_third_party {
         return Ok(Content::Clean(Blob::of(&bytes)));
     }
-    let found = redactor.find_in(&text);
-    let is_text = matches!(text, std::borrow::Cow::Borrowed(_));
+    let text = match sys::text::is_utf16(&bytes) {
+        true => String::from_utf8_lossy(&bytes).replace('\0', "").into(),
+        false => String::from_utf8_lossy(&bytes),
+    };
+    let found = redactor.find_in(path, &text);
+    // Only UTF-8 can be written back with a reference in the secret's place.
+    let is_text = matches!(text, Cow::Borrowed(_));
     Ok(if secrets::has_private_key(&text) || (!found.is_empty() && !is_text) {
         Content::Credential
     } else if found.is_empty() {

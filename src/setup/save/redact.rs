@@ -1,12 +1,12 @@
 //! Puts references to environment variables in the place of secrets.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::Path;
 
 use serde::Serialize;
 
-use crate::pi::config_values::Expansion;
+use crate::pi::config_values::{self, Expansion};
 use crate::pi::document::Document;
 use crate::pi::layout::SharedFile;
 use crate::pi::located::{self, Literal, Located};
@@ -33,8 +33,28 @@ pub struct Use {
     pub note: Option<&'static str>,
 }
 
+impl Use {
+    fn of(file: SharedFile, literal: &Literal) -> Self {
+        let keys = literal.keys();
+        let note = match (&keys[..], literal.expansion(file)) {
+            (["httpProxy"], _) => {
+                Some("the setting is left out; set this and HTTP_PROXY to the whole URL")
+            }
+            (["mcpServers", _, "args", _], _) => {
+                Some("Pi expands nothing in `args`, so the server now starts through sh")
+            }
+            (_, Expansion::Pi) => None,
+            (_, Expansion::None) => Some("Pi expands nothing here; move the secret to a header"),
+            (_, Expansion::Unknown) => Some("Pi expands nothing here; see that its reader does"),
+        };
+        Self { path: file.path(), entry: Some(keys.join(".")), note }
+    }
+}
+
 #[derive(Default)]
 pub struct Redactor {
+    /// The distinct secrets of the shared files.
+    known: BTreeSet<String>,
     /// Each secret's variable.
     names: HashMap<String, String>,
     uses: BTreeMap<String, Vec<Use>>,
@@ -56,27 +76,32 @@ impl Redactor {
         format!("${{{name}}}")
     }
 
+    /// Notes the secrets of a shared file, so that they are also found where nothing marks them.
+    pub fn learn(&mut self, file: SharedFile, text: &str) -> Result<()> {
+        for literal in parse(file, text)?.literals() {
+            let found = literal.secrets(file).into_iter().map(|range| &literal.value[range]);
+            let distinct = found.filter(|it| it.len() >= DISTINCT && !secrets::is_example(it));
+            self.known.extend(distinct.map(str::to_owned));
+        }
+        Ok(())
+    }
+
     fn known_in(&self, text: &str) -> Vec<Range<usize>> {
-        let known =
-            self.names.keys().filter(|secret| secret.len() >= DISTINCT && text.contains(*secret));
-        known
-            .flat_map(|secret| text.match_indices(secret))
-            .map(|(at, it)| at..at + it.len())
-            .collect()
+        let present = self.known.iter().filter(|secret| text.contains(*secret));
+        let places = present.flat_map(|secret| text.match_indices(secret));
+        places.map(|(at, secret)| at..at + secret.len()).collect()
     }
 
     /// The secrets in a file that is not a shared JSON file.
-    pub fn find_in(&self, text: &str) -> Vec<Range<usize>> {
-        secrets::united([secrets::find_certain(text), self.known_in(text)].concat())
+    pub fn find_in(&self, path: &RelPath, text: &str) -> Vec<Range<usize>> {
+        secrets::united([config_values::secrets_in_file(path, text), self.known_in(text)].concat())
     }
 
     pub fn text(&mut self, path: &RelPath, text: &str, found: Vec<Range<usize>>) -> String {
         let note = Some("Pi expands nothing in this file; see that it reads the variable");
         let edits = found.into_iter().map(|range| {
-            let before = text[..range.start].trim_end_matches([' ', '"', '\'', '=', ':']);
-            let word = before.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next();
-            let wish =
-                word.filter(|word| word.len() > 6 && secrets::is_name(word)).unwrap_or("PI_SECRET");
+            let name = secrets::name_before(text, range.start);
+            let wish = if name.len() > 6 && secrets::is_name(name) { name } else { "PI_SECRET" };
             let used = Use { path: path.clone(), entry: None, note };
             (range.clone(), self.reference(&text[range], &variable_name(&[wish]), used))
         });
@@ -84,63 +109,62 @@ impl Redactor {
     }
 
     pub fn shared_file(&mut self, file: SharedFile, text: &str) -> Result<String> {
-        let path = Path::new(file.name());
-        let located = Located::parse(Some(file), text.as_bytes(), path)?;
-        let (mut edits, mut wrapped, mut has_proxy_login) = (Vec::new(), Vec::new(), false);
+        let located = parse(file, text)?;
+        let (mut edits, mut servers, mut has_proxy_login) = (Vec::new(), BTreeSet::new(), false);
         for literal in located.literals() {
             let found =
                 secrets::united([literal.secrets(file), self.known_in(literal.value)].concat());
-            if found.is_empty() {
-                continue;
-            }
-            let (wish, keys) = (wished_name(file, &literal), literal.keys());
-            let used = |note| Use { path: file.path(), entry: Some(keys.join(".")), note };
-            let note = match (&keys[..], literal.expansion(file)) {
-                (["httpProxy"], _) => {
-                    let note =
-                        Some("the setting is left out; set this and HTTP_PROXY to the whole URL");
-                    self.uses.entry("HTTPS_PROXY".into()).or_default().push(used(note));
+            match literal.keys()[..] {
+                _ if found.is_empty() => continue,
+                ["httpProxy"] => {
+                    let used = Use::of(file, &literal);
+                    self.uses.entry("HTTPS_PROXY".into()).or_default().push(used);
                     has_proxy_login = true;
                     continue;
                 }
-                (["mcpServers", server, "args", _], _) => {
-                    wrapped.push(server.to_string());
-                    Some("Pi expands nothing in `args`, so the server now starts through sh")
-                }
-                (_, Expansion::Pi) => None,
-                (_, Expansion::None) => {
-                    Some("Pi expands nothing here; move the secret to a header")
-                }
-                (_, Expansion::Unknown) => {
-                    Some("Pi expands nothing here; see that its reader does")
-                }
-            };
-            let references = found.into_iter().map(|range| {
-                (range.clone(), self.reference(&literal.value[range], &wish, used(note)))
-            });
-            edits
-                .push((literal.range.clone(), located::quoted(&splice(literal.value, references))));
+                ["mcpServers", server, "args", _] => drop(servers.insert(server.to_owned())),
+                _ => {}
+            }
+            let value = self.with_references(file, &literal, found);
+            edits.push((literal.range, located::quoted(&value)));
         }
         let mut text = located.edited(edits);
-        wrapped.dedup();
-        for server in wrapped {
+        for server in servers {
             text = self.through_shell(&text, &server)?;
         }
+        let path = Path::new(file.name());
         let document = Document::parse(file, text.as_bytes(), path)?;
         if has_proxy_login {
             document.withdraw(&Document::parse(file, br#"{"httpProxy":0}"#, path)?, None, None);
         }
         let mut text = String::from_utf8_lossy(&document.to_bytes()).into_owned();
         for comment in document.comments() {
-            text = text.replace(&comment, &secrets::mask(&comment));
+            let known = secrets::united(self.known_in(&comment));
+            let masks = known.into_iter().map(|range| (range, secrets::MASK.to_owned()));
+            text = text.replace(&comment, &secrets::mask(&splice(&comment, masks)));
         }
         Ok(text)
     }
 
+    fn with_references(
+        &mut self,
+        file: SharedFile,
+        literal: &Literal,
+        found: Vec<Range<usize>>,
+    ) -> String {
+        let (value, wish) = (literal.value, wished_name(file, literal));
+        let edits = found.into_iter().map(|range| {
+            let reference = self.reference(&value[range.clone()], &wish, Use::of(file, literal));
+            // A shell expands nothing between single quotes.
+            let is_quoted = literal.is_script(file) && ends_in_single_quotes(&value[..range.start]);
+            (range, if is_quoted { format!("'\"{reference}\"'") } else { reference })
+        });
+        splice(value, edits)
+    }
+
     /// Has `sh` start a server of `mcp.json`, and expand our references in its arguments.
     fn through_shell(&self, text: &str, server: &str) -> Result<String> {
-        let file = SharedFile::Mcp;
-        let located = Located::parse(Some(file), text.as_bytes(), Path::new(file.name()))?;
+        let located = parse(SharedFile::Mcp, text)?;
         let [command, args] =
             ["command", "args"].map(|key| located.at(&["mcpServers", server, key]));
         let Some((command, args)) = command.zip(args.and_then(|it| it.as_array())) else {
@@ -174,6 +198,19 @@ impl Redactor {
     }
 }
 
+fn parse(file: SharedFile, text: &str) -> Result<Located<'_>> {
+    Located::parse(Some(file), text.as_bytes(), Path::new(file.name()))
+}
+
+fn ends_in_single_quotes(script: &str) -> bool {
+    let open = script.chars().fold(None, |open, c| match open {
+        None if c == '"' || c == '\'' => Some(c),
+        Some(quote) if quote == c => None,
+        _ => open,
+    });
+    open == Some('\'')
+}
+
 fn wished_name(file: SharedFile, literal: &Literal) -> String {
     let what = match literal.name() {
         name if name.eq_ignore_ascii_case("authorization") => "token",
@@ -197,15 +234,6 @@ fn wished_name(file: SharedFile, literal: &Literal) -> String {
 
 /// `["my-api", "apiKey"]` gives `MY_API_API_KEY`.
 fn variable_name(words: &[&str]) -> String {
-    let mut name = String::new();
-    let mut after_lower_case = false;
-    for c in words.join("_").chars() {
-        let is_break = !c.is_ascii_alphanumeric() || (after_lower_case && c.is_ascii_uppercase());
-        if is_break && !name.is_empty() && !name.ends_with('_') {
-            name.push('_');
-        }
-        name.extend(c.is_ascii_alphanumeric().then(|| c.to_ascii_uppercase()));
-        after_lower_case = c.is_ascii_lowercase();
-    }
+    let name = secrets::words(&words.join("_")).join("_").to_uppercase();
     if name.starts_with(|c: char| c.is_ascii_uppercase()) { name } else { format!("PI_{name}") }
 }

@@ -25,12 +25,14 @@ pub struct Rewritten {
 pub fn bring_in(
     text: &str,
     agent: &Path,
+    locked: &[String],
     reader: &Reader,
     files: &mut Files,
 ) -> Result<(String, Vec<Rewritten>)> {
     let file = SharedFile::Settings;
     let settings = Located::parse(Some(file), text.as_bytes(), Path::new(file.name()))?;
-    let mut copier = Copier { agent, reader, files, places: vec![(agent.into(), RelPath::ROOT)] };
+    let places = vec![(agent.into(), RelPath::ROOT)];
+    let mut copier = Copier { agent, locked, reader, files, places };
     let (mut edits, mut rewritten) = (Vec::new(), Vec::new());
     for literal in settings.literals() {
         let item = literal.value;
@@ -64,6 +66,8 @@ fn without_credentials(source: &str) -> String {
 
 struct Copier<'a> {
     agent: &'a Path,
+    /// The sources that the setup's lock pins. Another spelling would make the lock stale.
+    locked: &'a [String],
     reader: &'a Reader,
     files: &'a mut Files,
     /// Folders and files of this machine, and where the setup has them.
@@ -73,13 +77,11 @@ struct Copier<'a> {
 impl Copier<'_> {
     fn package(&mut self, item: &str) -> Result<Option<String>> {
         let item = item.trim();
-        if let Some(id @ PackageId::Npm(_)) = unpacked::package_of(item) {
-            let tree = unpacked::tree(&id).unwrap_or_default();
-            let version =
-                Package::in_folder(&installed::resolve(item, self.agent)).and_then(|it| it.version);
-            self.files.files.retain(|path, _| !path.is_within(&tree));
-            self.files.links.retain(|path, _| !path.is_within(&tree));
-            return Ok(version.map(|version| format!("{id}@{version}")));
+        if let Some(id) = unpacked::package_of(item)
+            && let Some(source) = self.source_of_unpacked(&id, item)
+        {
+            self.files.remove(&unpacked::tree(&id).unwrap_or_default());
+            return Ok(Some(source));
         }
         let Source { id, version } = Source::parse(item);
         let folder = id.tree().unwrap_or_default().beneath(self.agent);
@@ -93,6 +95,16 @@ impl Copier<'_> {
             }
             PackageId::Local(_) => self.local(item)?,
         })
+    }
+
+    /// What a lock turned into the local `item`. A git tree does not tell its commit.
+    fn source_of_unpacked(&self, id: &PackageId, item: &str) -> Option<String> {
+        let locked = self.locked.iter().rfind(|source| Source::parse(source).id == *id);
+        if locked.is_some() || !matches!(id, PackageId::Npm(_)) {
+            return locked.cloned();
+        }
+        let version = Package::in_folder(&installed::resolve(item, self.agent))?.version?;
+        Some(format!("{id}@{version}"))
     }
 
     /// The path inside the setup that stands for `source`, if there is one yet.
