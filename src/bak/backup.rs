@@ -94,7 +94,7 @@ impl BackedUp {
 impl Bak {
     pub fn backup(&self, scope: Scope, mode: Mode) -> Result<BackedUp> {
         let (host, alias) = self.initialised()?;
-        let missed = self.archive_shelf()?.child("missed");
+        let missed = self.missed_shelf()?;
         match scope {
             // Noted first, so that whatever stops this run leaves the session to the next.
             Scope::Current(path) => missed.note_path(&hex::encode(random::<8>()), path)?,
@@ -107,7 +107,7 @@ impl Bak {
             true => Cache::for_reading(shelf),
             false => Cache::locked(shelf, PATIENCE)?,
         };
-        let notes = missed.noted_paths()?;
+        let mut notes = missed.noted_paths()?;
         let mut named: BTreeSet<_> = notes.iter().map(|(_, path)| path.clone()).collect();
         if let Scope::File(path) | Scope::Current(path) = scope {
             named.insert(path.to_owned());
@@ -133,12 +133,8 @@ impl Bak {
         if is_all {
             drop(stat_shelf.open().and_then(|dir| stats.save(&dir)));
         }
-        if let Some(dir) = missed.find()? {
-            let mut kept = std::mem::take(&mut report.left);
-            for (name, _) in notes.iter().filter(|(_, path)| !kept.remove(path)) {
-                dir.remove_all(name)?;
-            }
-        }
+        notes.retain(|(_, path)| !report.left.remove(path));
+        missed.forget(&notes)?;
         Ok(report)
     }
 

@@ -29,6 +29,9 @@ impl Identity {
     }
 }
 
+/// A note's name, and the path in it.
+pub type Note = (Box<[u8]>, PathBuf);
+
 /// A folder of the host's state, which need not exist.
 #[derive(Debug, Clone)]
 pub struct Shelf(PathBuf);
@@ -103,8 +106,15 @@ impl Shelf {
         }
     }
 
-    /// Each note's name and path.
-    pub fn noted_paths(&self) -> Result<Vec<(Box<[u8]>, PathBuf)>> {
+    pub fn forget(&self, notes: &[Note]) -> Result<()> {
+        let Some(dir) = self.find()? else { return Ok(()) };
+        notes.iter().try_for_each(|(name, _)| match dir.remove_file(name) {
+            Err(error) if error.reason == Reason::NotFound => Ok(()),
+            removed => removed,
+        })
+    }
+
+    pub fn noted_paths(&self) -> Result<Vec<Note>> {
         let Some(dir) = self.find()? else { return Ok(Vec::new()) };
         let mut notes = Vec::new();
         for name in dir.names()?.into_iter().filter(|name| !name.starts_with(b".")) {

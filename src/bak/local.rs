@@ -215,7 +215,7 @@ fn is_conflict_copy(path: &Path, name: &str, id: &str) -> bool {
     let original = name.rfind(id).map(|at| format!("{}{ENDING}", &name[..at + id.len()]));
     original.is_some_and(|original| {
         original != name
-            && original.ends_with(&format!("_{id}{ENDING}"))
+            && format!("_{original}").ends_with(&format!("_{id}{ENDING}"))
             && path.with_file_name(original).exists()
     })
 }

@@ -110,9 +110,17 @@ impl Bak {
             let name = short_name(folder.as_os_str().as_encoded_bytes());
             self.target_shelf()?.child("folders").note_path(&name, &folder)?;
         }
-        let session =
-            self.open_session.as_ref().filter(|file| self.settings.auto_backup && file.exists());
-        session.map(|file| self.backup(Scope::Current(file), Mode::default())).transpose()
+        let Some(file) = self.open_session.as_ref().filter(|file| file.exists()) else {
+            return Ok(None);
+        };
+        if !self.settings.auto_backup {
+            // Or another project's next turn would send it, with all that was added since.
+            let missed = self.missed_shelf()?;
+            let mut notes = missed.noted_paths()?;
+            notes.retain(|(_, path)| path == file);
+            return missed.forget(&notes).map(|()| None);
+        }
+        self.backup(Scope::Current(file), Mode::default()).map(Some)
     }
 
     fn session_folder(&self) -> PathBuf {
@@ -191,6 +199,11 @@ impl Bak {
     fn archive_shelf(&self) -> Result<Shelf> {
         let destination = format!("{}/{}", self.endpoint()?, self.settings.bucket);
         Ok(Shelf::of_host()?.keyed("archives-1", destination))
+    }
+
+    /// Notes of the sessions whose automatic backup has not succeeded yet.
+    fn missed_shelf(&self) -> Result<Shelf> {
+        Ok(self.archive_shelf()?.child("missed"))
     }
 
     fn catalog_shelf(&self, alias: &Alias) -> Result<Shelf> {

@@ -161,6 +161,22 @@ fn what_was_missed_goes_up_with_the_next_turn_and_nothing_else_does() {
 }
 
 #[test]
+fn a_missed_session_is_not_sent_once_its_automatic_backups_are_off() {
+    let world = World::new();
+    let host = world.named_host("desk");
+    let [missed, next] = ["a", "b"].map(|id| host.session(id));
+    let settings = host.target.json("settings.json");
+    world.bucket.remove("");
+    host.after_turn(&missed);
+    world.bucket.mkdir("");
+    host.configure(json!({"bak": {"autoBackup": false, "s3": settings["bak"]["s3"]}}));
+    host.after_turn(missed.say("private"));
+    host.configure(settings);
+    host.after_turn(&next);
+    assert_eq!(world.restored(), [next.pair()]);
+}
+
+#[test]
 fn dry_runs_and_reads_write_nothing() {
     let world = World::new();
     let (host, other) = (world.host("desk"), world.host("other"));

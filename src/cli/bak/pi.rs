@@ -99,7 +99,8 @@ pub fn answer(target: &Path, output: &mut Output) -> Result<()> {
 impl Reply {
     fn take(&mut self, operation: &str, report: Result<Report>) {
         let join = |lines: Vec<String>| {
-            Vec::from_iter(lines.iter().map(|line| printable(line))).join("\n")
+            let text = Vec::from_iter(lines.iter().map(|line| printable(line))).join("\n");
+            text.replace("`bak ", "`/bak ")
         };
         self.operation = Some(operation.to_owned());
         let fault = match report {
