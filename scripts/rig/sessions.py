@@ -9,6 +9,8 @@ from pathlib import Path
 from rig import tools
 
 TIME = "2027-01-02T10:00:00.000Z"
+# How much text a stretch of turns draws on. With this much, zstd leaves about a fifth.
+SPREAD = 200_000
 
 
 @cache
@@ -28,7 +30,7 @@ class Sessions:
         return json.dumps(entry, separators=(",", ":")) + "\n"
 
     def message(self, role: str, length: int, near: int) -> str:
-        start = near + self.random.randrange(60_000)
+        start = near + self.random.randrange(SPREAD)
         content = [{"type": "text", "text": corpus()[start : start + length]}]
         return self.entry("message", message={"role": role, "content": content})
 
@@ -53,14 +55,14 @@ class Sessions:
             written = file.write(json.dumps(header, separators=(",", ":")) + "\n")
             written += file.write(self.entry("session_info", name=name) if name else "")
             while written < size:
-                near = self.random.randrange(len(corpus()) - 70_000)
+                near = self.random.randrange(len(corpus()) - 2 * SPREAD)
                 for _ in range(min(30, 1 + (size - written) // 6000)):
                     written += file.write(self.turn(near))
         return path
 
     def add_turn(self, path: Path) -> int:
         with path.open("a") as file:
-            return file.write(self.turn(self.random.randrange(len(corpus()) - 70_000)))
+            return file.write(self.turn(self.random.randrange(len(corpus()) - 2 * SPREAD)))
 
 
 def session_id(path: Path) -> str:
