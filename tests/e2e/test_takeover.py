@@ -190,12 +190,12 @@ def test_a_stamp_that_it_had_adopted(old, ours, target):
 def test_a_change_that_was_killed(old, old_provider, ours, target, tmp_path):
     old("install", "baseline")
     before = surface(target)
-    files = {f"skills/s{n}/SKILL.md": f"{n}\n" for n in range(200)}
+    files = {f"skills/s{n}/SKILL.md": f"{n}\n" for n in range(500)}
     catalog = write_setup(tmp_path / "catalog/large", files | {"AGENTS.md": "# Large\n"}).parent
     old_provider = old_provider.with_env(PI_SETUP_SYSTEM_SETUP_CATALOG=str(catalog))
     argv = old_provider.argv("select", "large", "--target", target)
     with subprocess.Popen(argv, env=old_provider.env) as selecting:
-        while not (target / "skills/s0/SKILL.md").exists():
+        while not any(target.glob("skills/s*/SKILL.md")):
             assert selecting.poll() is None
         selecting.kill()
     assert (target / RECORDS / "journal.json").exists()
@@ -207,7 +207,7 @@ def test_a_change_that_was_killed(old, old_provider, ours, target, tmp_path):
     assert surface(target) == found
     ours("restore", "--backup", slot(2))
     assert before.items() <= surface(target).items()
-    assert (target / "skills/s0/SKILL.md").exists() and "stay" in adopted["warnings"][0]
+    assert any(target.glob("skills/s*/SKILL.md")) and "stay" in adopted["warnings"][0]
     ours("remove")
     assert (target / "AGENTS.md").read_text() == MINE["AGENTS.md"]
 
