@@ -19,7 +19,10 @@ fn name(path: &RelPath, index: usize) -> String {
     let mut label = percent_encode(path.as_bytes(), ESCAPED).to_string();
     if label.len() > MAX_LABEL {
         // The cut falls between characters, as some file systems take only valid text.
-        let fits = |end: &usize| percent_decode(&label.as_bytes()[..*end]).decode_utf8().is_ok();
+        let fits = |&end: &usize| {
+            let splits_an_escape = label[end.saturating_sub(2)..end].contains('%');
+            !splits_an_escape && percent_decode(&label.as_bytes()[..end]).decode_utf8().is_ok()
+        };
         label.truncate((0..MAX_LABEL).rev().find(fits).unwrap_or_default());
         label.push('~');
     }
