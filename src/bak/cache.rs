@@ -36,7 +36,7 @@ pub struct Continuation {
     checksum: Xxh3Default,
     heads: Vec<super::format::LogName>,
     rewritten: u64,
-    is_partial: bool,
+    pub is_partial: bool,
 }
 
 pub struct Cache {

@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Bak;
-use super::cache::Cache;
+use super::cache::{Cache, SUMMARIES};
 use super::catalog::Catalog;
 use super::claims::Claims;
 use super::format::Alias;
 use super::host::replace;
 use super::log::Log;
+use super::search::Summary;
 use crate::sys::{Error, Reason, Result, text, threads};
 
 /// When all hosts were last read, and which there were.
@@ -33,10 +34,14 @@ pub struct Refreshed {
 
 impl Bak {
     pub fn refresh(&self, is_dry: bool) -> Result<Refreshed> {
-        let catalogs = self.catalogs(None, is_dry)?;
-        let count = |(alias, catalog): &(Alias, Catalog)| HostCount {
-            alias: alias.clone(),
-            sessions: catalog.file_count(),
+        // What is cached already need not be parsed, and no file has the empty name.
+        let catalogs = self.catch_up(None, Some(""), is_dry)?;
+        let count = |(alias, catalog): &(Alias, Catalog)| {
+            let is_partial = catalog.cached.as_ref().is_some_and(|cached| cached.is_partial);
+            let shelf = self.catalog_shelf(alias).ok().filter(|_| is_partial);
+            let mut lines = shelf.and_then(|shelf| shelf.read(SUMMARIES)).unwrap_or_default();
+            catalog.entries().for_each(|entry| Summary::write(&entry.record, &mut lines));
+            HostCount { alias: alias.clone(), sessions: Summary::count_sessions(&lines) }
         };
         Ok(Refreshed { hosts: catalogs.iter().map(count).collect(), warnings: gaps(&catalogs) })
     }
@@ -45,6 +50,16 @@ impl Bak {
     pub(super) fn catalogs(
         &self,
         only: Option<&Alias>,
+        is_dry: bool,
+    ) -> Result<Vec<(Alias, Catalog)>> {
+        self.catch_up(only, None, is_dry)
+    }
+
+    /// With `file`, of what was cached only the entries for that file are loaded.
+    fn catch_up(
+        &self,
+        only: Option<&Alias>,
+        file: Option<&str>,
         is_dry: bool,
     ) -> Result<Vec<(Alias, Catalog)>> {
         let bucket = self.bucket()?;
@@ -65,7 +80,7 @@ impl Bak {
                 let locked = (!is_dry).then(|| Cache::locked(shelf.clone(), Duration::ZERO));
                 locked.and_then(Result::ok).unwrap_or_else(|| Cache::for_reading(shelf))
             });
-            let mut catalog = cache.as_ref().and_then(|cache| cache.load(None)).unwrap_or_default();
+            let mut catalog = cache.as_ref().and_then(|cache| cache.load(file)).unwrap_or_default();
             Log { bucket: &*bucket, alias }.catch_up(&mut catalog, None)?;
             let is_cached = cache.is_some_and(|cache| {
                 !Cache::has_news(&catalog)

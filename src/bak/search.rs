@@ -41,16 +41,23 @@ impl<'a> Summary<'a> {
         Some(Self { milliseconds: milliseconds.parse().ok()?, id, text })
     }
 
+    /// In the order of the lines, so that later passes read memory in order too.
     fn newest_of_each(lines: &'a str) -> Vec<Self> {
-        let mut newest = HashMap::<&str, Self>::default();
-        newest.reserve(lines.len() / 100);
+        let (mut newest, mut indices) = (Vec::new(), HashMap::<&str, u32>::default());
+        indices.reserve(lines.len() / 120);
         for summary in lines.split('\n').filter_map(Self::parse) {
-            let kept = newest.entry(summary.id).or_insert(summary);
-            if summary.milliseconds >= kept.milliseconds {
-                *kept = summary;
+            let index = *indices.entry(summary.id).or_insert(newest.len() as u32);
+            match newest.get_mut(index as usize) {
+                None => newest.push(summary),
+                Some(Self { milliseconds, .. }) if *milliseconds > summary.milliseconds => {}
+                Some(kept) => *kept = summary,
             }
         }
-        newest.into_values().collect()
+        newest
+    }
+
+    pub fn count_sessions(lines: &[u8]) -> usize {
+        Summary::newest_of_each(&String::from_utf8_lossy(lines)).len()
     }
 }
 
