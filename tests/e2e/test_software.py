@@ -3,15 +3,20 @@
 import os
 import shlex
 import shutil
+import ssl
+import subprocess
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 
 import pytest
 
 from rig import guides, tools
 from rig.pi import Pi
-from rig.software import PACKAGES, online
+from rig.software import PACKAGES, online, write_release
 from rig.trees import snapshot, write_setup, write_tree
 
 
@@ -91,3 +96,58 @@ def test_a_locked_package_is_the_tree_that_npm_installs(cli, home, target):
     ours = files(target / "packages/npm/pi-mcp-adapter")
     assert len(ours) > 1000
     assert ours == files(home / "npm")
+
+
+@pytest.fixture
+def mirror(home):
+    """Serves a standalone Pi 9.0.0 over TLS, under the authority in `home/ca.pem`."""
+
+    def certificate(name, *options):
+        key = f"-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key"
+        command = f"openssl req -x509 {key} -subj /CN={name} -out {name}.pem".split()
+        subprocess.run([*command, *options], cwd=home, check=True, capture_output=True)
+
+    certificate("ca")
+    leaf = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    certificate("leaf", *f"-CA ca.pem -CAkey ca.key {leaf}".split())
+    folder = write_tree(home / "mirror/v9.0.0", {})
+    names = ["pi-linux-x64.tar.gz", "pi-linux-arm64.tar.gz"]
+    sums = (f"{write_release(folder / name, '9.0.0', {})}  {name}\n" for name in names)
+    write_tree(folder, {"SHA256SUMS": "".join(sums)})
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(home / "leaf.pem", home / "leaf.key")
+    handler = partial(SimpleHTTPRequestHandler, directory=folder.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"https://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_private_authority_is_trusted_once_it_is_named(cli, home, mirror):
+    cli = cli.with_env(PI_SETUP_SYSTEM_PI_RELEASES=mirror)
+    install = ("software", "install", "--standalone", "--version", "9.0.0", "--prefix")
+    assert "SSL_CERT_FILE" in cli(*install, home / "prefix", status=3).stderr
+    for variable in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "npm_config_cafile"):
+        trusting = cli.with_env(**{variable: home / "ca.pem"})
+        assert trusting.json(*install, home / variable)["version"] == "9.0.0"
+
+
+@pytest.mark.root
+def test_other_users_provision_and_launch_from_roots_prefix(cli, home, mirror):
+    setup = write_setup(home / "solo", {}, pi={"version": "9.0.0", "source": "standalone"})
+    root = cli.with_env(PI_SETUP_SYSTEM_PI_RELEASES=mirror, SSL_CERT_FILE=home / "ca.pem")
+    root("lock", setup)
+    root("provision", setup, "--target", home / "root", "--prefix", home / "prefix")
+    home.chmod(0o755)
+    os.chown(write_tree(home / "theirs", {}), 65534, 65534)
+    binary = shutil.copy(cli.path, home)
+    setpriv = replace(cli, path=Path(shutil.which("setpriv")))
+    nobody = partial(setpriv, "--reuid=65534", "--regid=65534", "--clear-groups", binary)
+    places = ("--target", home / "theirs", "--prefix", home / "prefix")
+
+    assert "Installed solo" in nobody("provision", setup, *places, "--offline").stdout
+    assert nobody("launch", *places).stdout == "9.0.0\n"
+    nobody("software", "verify", "--prefix", home / "prefix")
+    refusal = nobody("software", "remove", "--prefix", home / "prefix", status=3)
+    assert "Permission denied" in refusal.stderr
