@@ -21,11 +21,12 @@ use crate::sys::{Context, Error, Reason, RelPath, Result, process, text};
 const PATIENCE: Duration = Duration::from_secs(600);
 const MANIFEST: &str = "package.json";
 const LOCKS: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
-/// Pi supplies the peers of its packages, and so installs none.
+/// Pi supplies the peers of its packages, and so installs none. `--prefix` is left out, as it
+/// would hide the global configuration from npm.
 const ARGUMENTS: &str = "install --package-lock-only --package-lock --lockfile-version=3 \
-    --ignore-scripts --legacy-peer-deps --install-strategy=hoisted --prefix=. --global=false \
+    --ignore-scripts --legacy-peer-deps --install-strategy=hoisted --workspaces=false --global=false \
     --dry-run=false --omit-lockfile-registry-resolved=false --no-audit --no-fund \
-    --no-update-notifier --loglevel=error";
+    --no-update-notifier --prefer-online --loglevel=error";
 const DEPENDENCIES: [&str; 2] = ["dependencies", "optionalDependencies"];
 const INSTALL_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "prepare"];
 
