@@ -47,7 +47,7 @@ impl fmt::Display for Commit {
     }
 }
 
-/// What Pi would clone for `source`. One with a password is refused, as it would reach locks and kits.
+/// What Pi would clone for `source`. A password is refused, as it would reach locks and kits.
 pub fn url(source: &str) -> Result<String> {
     let Source { id, version } = Source::parse(source);
     let text = source.trim();

@@ -72,7 +72,7 @@ impl Prefix {
         self.stage_goal(Goal::Build(build), request)
     }
 
-    /// Stages a version for which there is no lock. A sound build of it that is here already will do.
+    /// Stages a version that no lock pins. Any sound build of it that is here already will do.
     pub fn stage_choice(&mut self, choice: &PiChoice, request: Request) -> Result<Staged> {
         let fits = |it: &&Installed| {
             it.source == choice.source && Some(&it.version) == choice.version.as_ref()

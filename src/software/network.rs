@@ -54,7 +54,7 @@ impl Network {
         Self { destination: std::path::absolute(destination).ok(), ..self }
     }
 
-    /// Where nameless temporary files go. An image may have no temporary directory, or a read-only one.
+    /// Where nameless temporary files go. An image may have no temporary directory to write in.
     pub(super) fn scratch(&self) -> PathBuf {
         let usual = std::env::temp_dir();
         let is_writable =

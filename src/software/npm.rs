@@ -24,8 +24,8 @@ const LOCKS: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
 /// Pi supplies the peers of its packages, and so installs none. `--prefix` is left out, as it
 /// would hide the global configuration from npm.
 const ARGUMENTS: &str = "install --package-lock-only --package-lock --lockfile-version=3 \
-    --ignore-scripts --legacy-peer-deps --install-strategy=hoisted --workspaces=false --global=false \
-    --dry-run=false --omit-lockfile-registry-resolved=false --no-audit --no-fund \
+    --ignore-scripts --legacy-peer-deps --install-strategy=hoisted --workspaces=false \
+    --global=false --dry-run=false --omit-lockfile-registry-resolved=false --no-audit --no-fund \
     --no-update-notifier --prefer-online --loglevel=error";
 const DEPENDENCIES: [&str; 2] = ["dependencies", "optionalDependencies"];
 const INSTALL_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "prepare"];

@@ -18,8 +18,8 @@ pub struct Npmrc {
 }
 
 impl Npmrc {
-    /// In npm's order: `registry`, the environment, the user's file, then the global one. The working
-    /// directory's `.npmrc` is not read, since a checkout could send the user's token elsewhere.
+    /// In npm's order: `registry`, the environment, the user's file, then the global one.
+    /// A project's `.npmrc` is not read, since a checkout could send the user's token elsewhere.
     pub fn load(registry: Option<&Uri>) -> Result<Self> {
         let variables = std::env::vars_os().filter_map(|(name, value)| {
             let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
