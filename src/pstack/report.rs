@@ -113,14 +113,14 @@ impl Report {
                 serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
             values.next()?.ok().filter(|value| value.get("status").is_some())
         };
-        let blocks = text.match_indices("```").filter_map(|(at, fence)| {
-            let start = at + fence.len();
+        let blocks = text.match_indices("```").take(200).filter_map(|(at, _)| {
+            let start = at + text[at..].find(|c| c != '`')?;
             let is_tag = |tag: &&str| {
                 text.get(start..start + tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag))
             };
             Some(start + ["json", "task-report"].into_iter().find(is_tag)?.len())
         });
-        let value = blocks.take(100).chain([0]).find_map(value_after);
+        let value = blocks.chain([0]).find_map(value_after);
         Self::parse(&value.ok_or_else(|| Code::TaskReportIncomplete.with("there is no report"))?)
     }
 
