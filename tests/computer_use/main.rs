@@ -34,7 +34,8 @@ const HASHED: &str = concat!(
 
 /// A sandbox whose engine runs the shell text `on_call` for each call.
 fn desk(on_call: &str) -> Sandbox {
-    let sandbox = Sandbox::quick();
+    // Not in memory, where Docker forbids running a downloaded engine.
+    let sandbox = Sandbox::new();
     let tools = json!({
         "schema_version": 1,
         "version": "0.7.36",

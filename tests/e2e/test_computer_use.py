@@ -20,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from rig import CHECKOUT, guides, pi_session, software, tools
+from rig import CHECKOUT, guides, mounts, pi_session, software, tools
 from rig import desktop as desktops
 from rig.desktop import wait_until
 from rig.mock_model import MockModel
@@ -358,14 +358,16 @@ def test_the_first_call_downloads_the_engine(agent, engine, mirror):
     assert copy.read_bytes() == engine.read_bytes()
 
 
+@pytest.mark.root
 def test_the_guide_provisions_a_pi_that_runs_the_pinned_engine(agent, cli, home, target, mirror):
-    online = software.online(cli).with_env(**mirror)
-    guides.run(online, "".join(guides.blocks("docs/computer-use.md")))
-
-    provisioned = replace(agent.pi.program, path=home / ".local/bin/pi")
-    agent.pi = Pi(provisioned.with_env(COMPUTER_USE_LINUX_BIN=""))
-    with agent.running():
-        _, doctor = agent.do(call("tools"), call("doctor"))
+    # On a disk, deleting Pi's files afterwards takes far longer than the test.
+    with mounts.tmpfs(home / ".local", "size=512m") as prefix:
+        online = software.online(cli).with_env(**mirror)
+        guides.run(online, "".join(guides.blocks("docs/computer-use.md")))
+        provisioned = replace(agent.pi.program, path=prefix / "bin/pi")
+        agent.pi = Pi(provisioned.with_env(COMPUTER_USE_LINUX_BIN=""))
+        with agent.running():
+            _, doctor = agent.do(call("tools"), call("doctor"))
     assert answer(doctor)["readiness"]["can_register_mcp_tools"]
     assert list(target.glob("packages/helpers/*/computer-use-linux"))
     assert not (home / ".cache/pi-setup-system/helpers").exists()
