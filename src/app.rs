@@ -1,11 +1,14 @@
 //! The program: parses the arguments and hands them to one of the two surfaces.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cli::{self, Output, TargetArg};
 use crate::provider;
+use crate::software::RUNNER;
 use crate::sys::{self, Error, Reason, Result};
 
 #[derive(Parser)]
@@ -74,6 +77,9 @@ fn introduction() -> String {
 
 pub fn main() -> ExitCode {
     sys::keeper::serve_if_asked();
+    if let Some(words) = runner_words() {
+        return run_as_runner(words);
+    }
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return usage(&error),
@@ -84,6 +90,45 @@ pub fn main() -> ExitCode {
     let mut output = Output::new(arguments.json);
     let result = run(arguments, &mut output);
     output.finish(result)
+}
+
+#[derive(Parser)]
+#[command(name = RUNNER, version, max_term_width = 100)]
+#[command(about = "`pi-setup-system pstack`, which answers in JSON and exits with 1 on errors")]
+struct RunnerArguments {
+    /// Print errors as JSON on standard output too
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    #[command(subcommand)]
+    command: cli::pstack::Command,
+}
+
+/// The command line, if this is `pstack-runner`: by its file's name, or by a script's first word.
+fn runner_words() -> Option<Vec<OsString>> {
+    let words: Vec<_> = std::env::args_os().collect();
+    let is_named = Path::new(words.first()?).file_stem().is_some_and(|name| name == RUNNER);
+    match words.get(1).and_then(|word| word.to_str()) {
+        Some(RUNNER) => Some(words[1..].to_vec()),
+        // That is how this program starts itself, whatever its name.
+        Some("pstack") => None,
+        _ => is_named.then_some(words),
+    }
+}
+
+fn run_as_runner(words: Vec<OsString>) -> ExitCode {
+    let arguments = match RunnerArguments::try_parse_from(words) {
+        Ok(arguments) => arguments,
+        Err(error) => return plainly(usage(&error)),
+    };
+    sys::start_workers();
+    let mut output = Output::new(true);
+    let result = cli::pstack::run(arguments.command, &mut output);
+    output.wants_json = arguments.json;
+    plainly(output.finish(result))
+}
+
+fn plainly(status: ExitCode) -> ExitCode {
+    if status == ExitCode::SUCCESS { status } else { ExitCode::FAILURE }
 }
 
 fn usage(error: &clap::Error) -> ExitCode {

@@ -22,6 +22,7 @@ pub enum Request<'a> {
     Prompt { message: &'a str },
     Abort,
     GetState,
+    GetAvailableModels,
     GetSessionStats,
     ExtensionUiResponse { id: &'a str, cancelled: bool },
 }

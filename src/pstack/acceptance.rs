@@ -78,17 +78,24 @@ impl Judge {
         })
     }
 
-    /// Why `entry`, which passed in `checkout`, is not current.
-    pub fn staleness(&self, entry: &Entry, checkout: &Path) -> Option<String> {
+    /// Why `entry` no longer counts, whatever the state of its checkout.
+    pub fn unsoundness(&self, entry: &Entry) -> Option<String> {
         if let Some(log) = entry.damaged_log() {
             return Some(format!("the log {} is damaged or gone", log.display()));
         }
         match &self.policy {
-            Err(fault) => return Some(fault.to_string()),
+            Err(fault) => Some(fault.to_string()),
             Ok(now) if *now != entry.policy_hash => {
-                return Some(format!("the policy has changed from {} to {now}", entry.policy_hash));
+                Some(format!("the policy has changed from {} to {now}", entry.policy_hash))
             }
-            Ok(_) => {}
+            Ok(_) => None,
+        }
+    }
+
+    /// Why `entry`, which passed in `checkout`, is not current.
+    pub fn staleness(&self, entry: &Entry, checkout: &Path) -> Option<String> {
+        if let Some(why) = self.unsoundness(entry) {
+            return Some(why);
         }
         let then = &entry.fingerprint;
         Some(match self.fingerprint(checkout) {
@@ -142,7 +149,7 @@ impl Judge {
                     .any(|it| it.baseline.fingerprint.matches(&entry.fingerprint))
                 && entry.damaged_log().is_none()
         });
-        if was_handed_on {
+        if was_handed_on || workflow.is_dropped(index) {
             return None;
         }
         match self.standing(call) {

@@ -7,7 +7,7 @@ use super::agent::Agent;
 use super::engine::Engine;
 use super::fault::{Code, Result, some_of, word};
 use super::fingerprint::{Fingerprint, Snapshot};
-use super::git::Git;
+use super::git::{self, Git};
 use super::record::Record;
 use super::store::{Folder, lock_name};
 use super::verify::{self, Verifier};
@@ -37,6 +37,10 @@ pub fn lock_mode(call: &Call) -> LockMode {
 impl Attempt<'_> {
     /// `lock` is on the node's checkout, unless that is a worktree yet to be cut.
     pub fn run(&self, lock: Option<Lock>) -> Result<Outcome> {
+        if self.record.read(|workflow| workflow.narrowing(self.index).is_some())? {
+            self.record
+                .change(|workflow| Ok(workflow.narrowing(self.index).into_iter().collect()))?;
+        }
         let workflow = self.record.get()?;
         let call = &workflow.calls[self.index];
         let key = || call.node.key.clone();
@@ -74,6 +78,9 @@ impl Attempt<'_> {
         if end.error.is_none() {
             end.error = inspect(call, &start, &mut end).err();
         }
+        if end.error.is_none() && workflow.plan.course.committed.contains(&call.node.key) {
+            end.error = commit(call, &start, &mut end).err();
+        }
         let state = match end.error.as_ref().map(|fault| fault.code) {
             None => CallState::Completed,
             Some(Code::Cancelled)
@@ -101,7 +108,8 @@ impl Attempt<'_> {
             return Ok(Outcome::Ran(None));
         }
         let (store, should_stop) = (&self.engine.store, self.should_stop);
-        let verifier = Verifier { store, record: self.record, gives_up: should_stop, should_stop };
+        let verifier =
+            Verifier { store, record: self.record, gives_up: should_stop, should_stop, pr: None };
         match verifier.verify_holding(&lock, self.index, known) {
             Err(_) if should_stop() => Ok(Outcome::Ran(None)),
             after => Ok(Outcome::Ran(Some((start.cwd, after?)))),
@@ -116,6 +124,12 @@ impl Attempt<'_> {
         let found = existing.as_ref().map(|(cwd, _)| Snapshot::take(cwd)).transpose()?;
         if let Some(((cwd, _), found)) = existing.as_ref().zip(found.as_ref()) {
             judge.knows(cwd, Ok(found.fingerprint.clone()));
+        }
+        let now = found.as_ref().map(|found| found.fingerprint.state());
+        if workflow.plan.course.pinned.is_some_and(|pinned| Some(pinned) != now) {
+            return Err(Code::FixedReviewArtifactChanged
+                .with("the checkout has changed since the review was created")
+                .hinted("undo that, or start another review"));
         }
         let dependencies = &workflow.graph.dependencies[self.index];
         if let Some(objection) = dependencies.iter().find_map(|&it| judge.objection(workflow, it)) {
@@ -172,6 +186,17 @@ impl Attempt<'_> {
         };
         agent.run(&prompt::task(workflow, self.index, is_resumed))
     }
+}
+
+/// Makes the node's work a commit, so that its evidence speaks for that commit.
+fn commit(call: &Call, start: &Start, end: &mut End) -> Result<()> {
+    if !end.content.as_ref().is_some_and(|content| content.fingerprint.dirty) {
+        return Ok(());
+    }
+    let task = call.node.task.trim().lines().next().unwrap_or_default();
+    let subject: String = format!("{}: {task}", call.node.key).chars().take(72).collect();
+    git::commit_all(&start.cwd, &subject)?;
+    inspect(call, start, end)
 }
 
 /// Holds what the agent left against what it may change, and completes its report.

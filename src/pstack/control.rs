@@ -10,7 +10,7 @@ use super::engine::Engine;
 use super::fault::{Code, Fault, Result, word};
 use super::fingerprint::Checkout;
 use super::ids::{self, Hash};
-use super::ledger::Status;
+use super::ledger::{PrLink, Status};
 use super::operator::Policy;
 use super::plan::require_repository;
 use super::record::Record;
@@ -42,6 +42,10 @@ impl Engine {
         record: &Record,
         decide: impl FnOnce(&Workflow) -> Result<Vec<Change>>,
     ) -> Result<()> {
+        if record.read(|workflow| workflow.plan.course.is_history)? {
+            let detail = format!("{} was imported as history", record.id);
+            return Err(Code::InvalidState.with(detail).hinted("run a new workflow"));
+        }
         if self.is_dry_run { record.read(decide)?.map(drop) } else { record.change(decide) }
     }
 
@@ -57,7 +61,7 @@ impl Engine {
     }
 
     /// Takes up a policy that changed while nothing ran, when no agent of this run can have done it.
-    fn pin_policy(&self, workflow: &Workflow) -> Result<Option<Change>> {
+    pub(super) fn pin_policy(&self, workflow: &Workflow) -> Result<Option<Change>> {
         let hash = Policy::read(self.store.root())?.hash();
         let was_cut_short = !workflow.keys_in(CallState::Running).is_empty();
         let is_beyond_doubt = !workflow.is_policy_disputed && !was_cut_short;
@@ -130,7 +134,9 @@ impl Engine {
         self.change(record, |workflow| {
             let index = workflow.position(key)?;
             let call = &workflow.calls[index];
-            let objection = judge.objection(workflow, index).filter(|_| !call.state.is_open());
+            let dropped = workflow.is_dropped(index).then(|| judge.standing(call).why).flatten();
+            let objection = dropped.or_else(|| judge.objection(workflow, index));
+            let objection = objection.filter(|_| !call.state.is_open());
             let Some(objection) = objection else {
                 let detail =
                     format!("{} is {}, and has not failed", call.node.key, word(&call.state));
@@ -186,6 +192,15 @@ impl Engine {
 
     /// Runs the gates of a completed node again.
     pub fn verify(&self, record: &Record, key: Option<&str>) -> Result<()> {
+        self.verify_for(record, key, None)
+    }
+
+    pub(super) fn verify_for(
+        &self,
+        record: &Record,
+        key: Option<&str>,
+        pr: Option<&PrLink>,
+    ) -> Result<()> {
         signal::defer();
         let gives_up = &is_out_of_patience();
         let index = record.read(|workflow| {
@@ -213,10 +228,12 @@ impl Engine {
             signal::check().is_err()
                 || record.read(|it| it.state == State::Cancelling).unwrap_or(true)
         };
-        Verifier { store: &self.store, record, gives_up, should_stop }.verify(index)?;
+        Verifier { store: &self.store, record, gives_up, should_stop, pr }.verify(index)?;
         record.change(|workflow| {
             let is_done = matches!(workflow.state, State::Blocked | State::Completed)
-                && workflow.calls.iter().all(|call| call.state == CallState::Completed);
+                && workflow.calls.iter().enumerate().all(|(index, call)| {
+                    call.state == CallState::Completed || workflow.is_dropped(index)
+                });
             let running = Workflow { state: State::Running, ..workflow.clone() };
             let settle = || conclusion(&running, &Judge::now(&self.store), std::iter::empty());
             Ok(if is_done { settle() } else { Vec::new() })

@@ -79,9 +79,11 @@ impl<'a> Driver<'a> {
         {
             let is_due = verify::verifiable(&workflow.calls[index]).is_ok()
                 && workflow.successors(index).next().is_none()
-                && judge.objection(&workflow, index).is_some();
+                && !workflow.is_dropped_for_good(index)
+                && (workflow.is_dropped(index) || judge.objection(&workflow, index).is_some());
             if is_due {
-                match (Verifier { store, record, gives_up: should_stop, should_stop }).verify(index)
+                match (Verifier { store, record, gives_up: should_stop, should_stop, pr: None })
+                    .verify(index)
                 {
                     Err(_) if should_stop() => break,
                     other => other?,
@@ -154,11 +156,12 @@ impl<'a> Driver<'a> {
                 let (state, dependencies) =
                     (workflow.calls[*index].state, &workflow.graph.dependencies[*index]);
                 let is_done = |it: &usize| {
-                    workflow.calls[*it].state == CallState::Completed
+                    (workflow.calls[*it].state == CallState::Completed || workflow.is_dropped(*it))
                         && !progress.active.contains(it)
                 };
                 workflow.state == WorkflowState::Running
                     && state.is_open()
+                    && !workflow.is_dropped(*index)
                     && (has_budget || state == CallState::Running)
                     && !progress.active.contains(index)
                     && !progress.stalled.contains_key(index)
@@ -215,7 +218,13 @@ pub fn conclusion(
     if workflow.state != WorkflowState::Running {
         return Vec::new();
     }
-    let calls = workflow.calls.iter().enumerate();
+    let needless = open().filter(|(index, _)| workflow.is_dropped_for_good(*index));
+    let needless = needless.map(|(_, call)| {
+        let fault = Code::DependencyFailed.with("its candidate was dropped");
+        Change::dropped(call, CallState::Skipped, fault)
+    });
+    let open = || open().filter(|(index, _)| !workflow.is_dropped(*index));
+    let calls = workflow.calls.iter().enumerate().filter(|(index, _)| !workflow.is_dropped(*index));
     let lost: Vec<_> =
         calls.filter(|(_, it)| !it.state.is_open() && it.state != CallState::Completed).collect();
     let mut changes: Vec<_> = open()
@@ -225,6 +234,7 @@ pub fn conclusion(
             let fault = Code::DependencyFailed.with(format!("{} did not complete", cause.node.key));
             Some(Change::dropped(call, CallState::Skipped, fault))
         })
+        .chain(needless)
         .collect();
     let blocked = |fault| (WorkflowState::Blocked, Some(fault));
     let (state, error) = if !lost.is_empty() {

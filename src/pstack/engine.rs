@@ -12,7 +12,7 @@ use super::graph::Graph;
 use super::index::{Index, Listed};
 use super::node::ThinkingLevel;
 use super::operator::{Config, Models, Policy};
-use super::plan::{Plan, Request};
+use super::plan::{Course, Plan, Request};
 use super::record::Record;
 use super::repository::Repository;
 use super::store::Store;
@@ -22,7 +22,7 @@ use crate::sys::signal;
 const MAX_DEPTH: u32 = 3;
 
 /// The caller: a Pi session through the tools, or a person.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Host {
     /// A session sees only its own workflows. A person sees all.
     pub session: Option<String>,
@@ -91,6 +91,12 @@ impl Engine {
         let root = self.store.root();
         let (policy, config, models) =
             (Policy::read(root)?, Config::read(root)?, Models::read(root)?);
+        let (checkout, mut course) = (Checkout::find(&self.host.cwd), Course::default());
+        if let Some(template) = request.template.take() {
+            let checkout = checkout.as_ref().map_err(Clone::clone)?;
+            (request.nodes, course) = template.expand(&models, checkout)?;
+            request.name.get_or_insert(template.brief.goal);
+        }
         for node in &mut request.nodes {
             let inherited = models.roles.get(&node.profile).or(self.host.model.as_ref());
             node.model = node.model.take().or(inherited.cloned());
@@ -100,12 +106,9 @@ impl Engine {
         let nodes: Vec<_> = request.nodes.iter().collect();
         let graph = Graph::of(&nodes)?;
         let places = graph.place(&nodes)?;
-        let checkout = Checkout::find(&self.host.cwd)?;
+        let checkout = checkout?;
         let ids = checkout.repo_ids()?;
         request.require_briefs(&ids)?;
-        Repository::open(&self.store, ids.issued)?
-            .state()
-            .saving(nodes.iter().flat_map(|it| &it.brief))?;
         let name = request.name.as_deref().unwrap_or_else(|| nodes[0].task.trim());
         let plan = Plan {
             name: name.lines().next().unwrap_or_default().chars().take(80).collect(),
@@ -118,7 +121,9 @@ impl Engine {
             budget: request.budget,
             policy_hash: policy.hash(),
             nodes: request.nodes.into_iter().zip(places).collect(),
+            course,
         };
+        Repository::open(&self.store, ids.issued)?.state().saving(plan.authored_briefs())?;
         let view = PlanView::of(&plan, &graph, &policy);
         Ok((plan, view))
     }
@@ -127,8 +132,7 @@ impl Engine {
     pub fn create(&self, plan: Plan) -> Result<Record> {
         let mut repository = Repository::open(&self.store, plan.repo_id)?;
         let lock = repository.lock()?;
-        let saved =
-            repository.state().saving(plan.nodes.iter().flat_map(|(node, _)| &node.brief))?;
+        let saved = repository.state().saving(plan.authored_briefs())?;
         repository.append(&lock, &self.actor(), saved)?;
         Record::create(&self.store, &self.actor(), plan)
     }

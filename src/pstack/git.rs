@@ -67,6 +67,20 @@ impl Git {
     }
 }
 
+/// Commits everything in a checkout of ours, where nobody is there to sign or to answer a hook.
+pub fn commit_all(checkout: &Path, message: &str) -> Result<()> {
+    Git::new(checkout, "add", &["--all"]).bytes()?;
+    let flags = ["--quiet", "--no-verify", "--no-gpg-sign", "--allow-empty", "--message", message];
+    let mut commit = Git::new(checkout, "commit", &flags);
+    if Git::new(checkout, "var", &["GIT_COMMITTER_IDENT"]).bytes().is_err() {
+        for who in ["AUTHOR", "COMMITTER"] {
+            commit.command.env(format!("GIT_{who}_NAME"), "pstack");
+            commit.command.env(format!("GIT_{who}_EMAIL"), "pstack@localhost");
+        }
+    }
+    commit.bytes().map(drop)
+}
+
 /// The records of `-z` output.
 pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())

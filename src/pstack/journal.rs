@@ -44,6 +44,16 @@ struct Event<C> {
     change: C,
 }
 
+/// An event, without what it changed.
+#[derive(Serialize)]
+pub struct Logged {
+    id: String,
+    pub at: Timestamp,
+    actor: String,
+    r#type: String,
+    subject: String,
+}
+
 pub struct Journal<S> {
     store: Store,
     folder: Folder,
@@ -78,6 +88,28 @@ impl<S: State> Journal<S> {
 
     fn path(&self) -> PathBuf {
         self.store.path(self.folder).join(&self.name)
+    }
+
+    /// The events that its state is made of.
+    pub fn events(&self) -> Result<Vec<Logged>> {
+        #[derive(Deserialize)]
+        struct Typed {
+            r#type: String,
+        }
+        let bytes = std::fs::read(self.path()).at("read", &self.path())?;
+        let lines = bytes.split_inclusive(|&byte| byte == b'\n').take(self.lines);
+        let mut all = Vec::new();
+        for line in lines.filter(|line| !line.ends_with(VOID)) {
+            let events = serde_json::from_slice::<Line>(line)
+                .and_then(|line| serde_json::from_str::<Vec<Event<Typed>>>(line.events.get()));
+            for Event { id, at, actor, change } in
+                events.map_err(|_| self.damaged("has changed"))?
+            {
+                let subject = self.name.trim_end_matches(".jsonl").to_owned();
+                all.push(Logged { id, at, actor, r#type: change.r#type, subject });
+            }
+        }
+        Ok(all)
     }
 
     /// Reads what has been added since.

@@ -1,12 +1,13 @@
 //! What a verification leaves on record.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Code, Fault};
+use super::fault::{Code, Fault, Result};
 use super::fingerprint::Fingerprint;
+use super::git::{self, Git};
 use super::ids::Hash;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +81,8 @@ pub struct Entry {
     pub verified_at: Timestamp,
     pub verified_by: String,
     pub execution_nonce: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pr: Option<PrLink>,
     pub diff_base: DiffBase,
     /// Of every gate.
     pub evidence: Vec<Evidence>,
@@ -90,6 +93,49 @@ pub struct Entry {
 #[serde(tag = "kind", rename_all = "lowercase", rename_all_fields = "camelCase")]
 pub enum DiffBase {
     Fingerprint { commit_sha: String, fingerprint_hash: Hash },
+    Pr { commit_sha: String },
+}
+
+/// A pull request, as it was when the gates ran for it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PrLink {
+    pub repo_id: Hash,
+    pub number: u32,
+    pub head_sha: String,
+    pub base_sha: String,
+}
+
+impl PrLink {
+    pub fn require_head(&self, Fingerprint { dirty, commit_sha, .. }: &Fingerprint) -> Result<()> {
+        let Self { number, head_sha, .. } = self;
+        if *dirty {
+            let detail = "the checkout has uncommitted changes";
+            return Err(Code::DirtyArtifact.with(detail).hinted("commit and push them"));
+        }
+        if commit_sha == head_sha {
+            return Ok(());
+        }
+        Err(Code::PrHeadMismatch
+            .with(format!("#{number} is at {head_sha}, and the checkout at {commit_sha}"))
+            .hinted("push this commit, or check out that one"))
+    }
+
+    /// All that it would bring into its base, whoever wrote it.
+    pub fn changes(&self, checkout: &Path) -> Result<Vec<String>> {
+        let fork = Git::new(checkout, "merge-base", &[&self.base_sha, &self.head_sha]).text();
+        let fork = fork.map_err(|_| {
+            Code::DiffBaseUnavailable
+                .with(format!(
+                    "this clone cannot compare #{} with its base, {}",
+                    self.number, self.base_sha
+                ))
+                .hinted("run `git fetch origin`, with --unshallow in a shallow clone")
+        })?;
+        let diff = Git::new(checkout, "diff-tree", &git::RAW);
+        let diff = diff.with(|git| git.args(["-r", &fork, &self.head_sha, "--"])).bytes()?;
+        Ok(git::differences(&diff).into_iter().map(|it| it.path).collect())
+    }
 }
 
 impl Entry {

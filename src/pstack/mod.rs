@@ -1,9 +1,14 @@
 //! Agent workflows whose results are verified, not claimed.
 
+pub mod benchmark;
+pub mod runner;
 pub mod tools;
+
+pub mod delivery;
 
 pub mod context;
 mod control;
+mod credentials;
 mod engine;
 pub mod views;
 
@@ -11,12 +16,14 @@ mod agent;
 mod attempt;
 mod driver;
 mod prompt;
+mod templates;
 
 pub mod acceptance;
 mod gates;
 mod test_report;
 mod verify;
 
+pub mod contest;
 pub mod index;
 mod journal;
 mod record;

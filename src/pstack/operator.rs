@@ -18,7 +18,11 @@ pub const POLICY_FILE: &str = "verification-policy.json";
 pub const MAX_CONCURRENCY: usize = 16;
 
 /// A file that is missing gives `None`; one that is broken is refused.
-fn read<T>(path: &Path, code: Code, read: impl FnOnce(&Fields) -> Option<T>) -> Result<Option<T>> {
+pub fn read<T>(
+    path: &Path,
+    code: Code,
+    read: impl FnOnce(&Fields) -> Option<T>,
+) -> Result<Option<T>> {
     let value = match fields::read_file(path) {
         Err(error) if error.reason == Reason::NotFound => return Ok(None),
         other => other.map_err(|error| Fault::from(error).coded(code))?,
@@ -119,6 +123,8 @@ pub fn concurrency(fields: &Fields, name: &str) -> Option<usize> {
 pub struct Models {
     /// The profiles that do not inherit the caller's model.
     pub roles: BTreeMap<Profile, String>,
+    /// Lists of models, which templates name.
+    pub panels: BTreeMap<String, Vec<String>>,
     pub thinking_level: Option<ThinkingLevel>,
 }
 
@@ -129,9 +135,11 @@ impl Models {
             roles.retain(|_, model| model != "inherit-parent");
             let are_models =
                 |roles: &BTreeMap<_, String>| roles.values().all(|it| node::is_model(it));
-            let thinking_level = models.optional("thinkingLevel");
+            let panels = models.optional("panels").unwrap_or_default();
+            let is_inherited = models.raw("thinkingLevel").is_some_and(|it| it == "inherit-parent");
+            let thinking_level = if is_inherited { None } else { models.optional("thinkingLevel") };
             let roles = models.check("roles", Some(roles), are_models, node::MODEL_RULE)?;
-            Some(Self { roles, thinking_level })
+            Some(Self { roles, panels, thinking_level })
         });
         Ok(models?.unwrap_or_default())
     }

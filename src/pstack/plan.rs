@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::brief::{Brief, ContractLevel};
 use super::budget::Budget;
+use super::contest::Contest;
 use super::fault::{Code, Fault, Result, some_of, word};
 use super::fields;
 use super::graph::Placement;
@@ -15,6 +16,7 @@ use super::ids::Hash;
 use super::node::Node;
 use super::operator;
 use super::repo_id::RepoIds;
+use super::templates::Template;
 
 const MAX_NODES: usize = 256;
 
@@ -33,7 +35,9 @@ enum Mode {
 /// A workflow as its author wrote it.
 pub struct Request {
     pub name: Option<String>,
+    /// With a template, there are none until it is planned.
     pub nodes: Vec<Node>,
+    pub(super) template: Option<Template>,
     pub contract_level: Option<ContractLevel>,
     pub budget: Budget,
     pub max_concurrency: Option<usize>,
@@ -56,31 +60,63 @@ pub struct Plan {
     pub budget: Budget,
     pub policy_hash: Hash,
     pub nodes: Vec<(Node, Placement)>,
+    #[serde(default)]
+    pub course: Course,
+}
+
+/// What sets a workflow apart from a plain graph.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Course {
+    pub contest: Option<Contest>,
+    /// The nodes whose work the engine commits before their gates run.
+    pub committed: Vec<String>,
+    /// The state of the checkout that is under review.
+    pub pinned: Option<Hash>,
+    /// The ids of the briefs that a template made.
+    pub derived: Vec<String>,
+    /// It was imported, and can only be looked at.
+    pub is_history: bool,
+}
+
+impl Plan {
+    /// The briefs whose revisions are kept. A derived one changes with its template.
+    pub fn authored_briefs(&self) -> impl Iterator<Item = &Brief> {
+        let briefs = self.nodes.iter().flat_map(|(node, _)| &node.brief);
+        briefs.filter(|brief| !self.course.derived.contains(&brief.id))
+    }
 }
 
 impl Request {
     pub fn parse(value: &Value) -> Result<Self> {
         let mode = Mode::deserialize(&value["mode"]).unwrap_or(Mode::Graph);
-        if matches!(mode, Mode::Arena | Mode::Swarm | Mode::Review) {
+        let template = value.get("template").filter(|it| !it.is_null());
+        let template = template.map(Template::parse).transpose()?;
+        if template.is_none() && matches!(mode, Mode::Arena | Mode::Swarm | Mode::Review) {
             let detail = format!("the mode {} needs a template", word(&mode));
             return Err(Code::SpecializedModeRequiresTemplate.with(detail));
         }
         let mut request = fields::parse(value, Code::InvalidWorkflow, |request| {
             request.optional::<Mode>("mode");
             request.optional::<IgnoredAny>("budget");
-            if value["nodes"].as_array().is_some_and(|it| !(1..=MAX_NODES).contains(&it.len())) {
+            let count = value["nodes"].as_array().map(Vec::len);
+            if template.is_some() && count.is_some_and(|count| count > 0) {
+                request.fault("nodes", "a template makes its own");
+            } else if template.is_none() && count.is_some_and(|it| !(1..=MAX_NODES).contains(&it)) {
                 request.fault("nodes", format!("needs from 1 to {MAX_NODES}"));
                 return None;
             }
             let name = request.optional("name");
             let contract_level = request.optional("contractLevel");
             let max_concurrency = operator::concurrency(request, "maxConcurrency");
-            let nodes = request.each("nodes", Node::read)?;
-            Some(Self { name, nodes, contract_level, budget: Budget::default(), max_concurrency })
+            let nodes =
+                if template.is_some() { Vec::new() } else { request.each("nodes", Node::read)? };
+            let budget = template.as_ref().and_then(|it| it.budget).unwrap_or_default();
+            Some(Self { name, nodes, template, contract_level, budget, max_concurrency })
         })?;
         let budget =
             |owner: &Value| Some(&owner["budget"]).filter(|it| !it.is_null()).map(Budget::parse);
-        request.budget = budget(value).transpose()?.unwrap_or_default();
+        request.budget = budget(value).transpose()?.unwrap_or(request.budget);
         let (mut previous, mut incomplete) = (None, Vec::new());
         for (index, node) in request.nodes.iter_mut().enumerate() {
             let written = &value["nodes"][index];

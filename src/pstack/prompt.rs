@@ -1,5 +1,6 @@
 //! What an agent is told.
 
+use super::contest::SELECT;
 use super::fault::Fault;
 use super::node::Profile;
 use super::report;
@@ -39,6 +40,7 @@ pub fn sources(workflow: &Workflow, index: usize) -> Vec<&Call> {
     sources.extend(&graph.dependencies[index]);
     sources.sort_unstable();
     sources.dedup();
+    sources.retain(|&source| !workflow.withholds(source, index));
     sources.into_iter().map(|it| &workflow.calls[it]).collect()
 }
 
@@ -64,6 +66,11 @@ pub fn task(workflow: &Workflow, index: usize, is_resumed: bool) -> String {
         parts.extend(
             end.report.iter().map(|report| format!("Report: {}", serde_json::json!(report))),
         );
+    }
+    let scores = workflow.scores().into_iter().filter(|_| node.key == SELECT);
+    let scores = scores.filter_map(|it| Some(format!("\n- {}: {:.2}", it.candidate, it.score?)));
+    if let Some(scores) = scores.reduce(|all, next| all + &next) {
+        parts.push(format!("## Weighted scores, out of 10\n{scores}"));
     }
     if let Some(brief) = &node.brief {
         parts.push(format!("## Brief\n\n```json\n{}\n```", serde_json::json!(brief)));

@@ -26,15 +26,25 @@ fn workflow(journal: &Journal<Option<Workflow>>) -> &Workflow {
 
 impl Record {
     pub fn create(store: &Store, actor: &str, plan: Plan) -> Result<Self> {
-        let id = ids::new_short_id("wf");
+        Self::create_as(store, actor, ids::new_short_id("wf"), plan, Vec::new())
+    }
+
+    /// With the changes that it has been through already.
+    pub fn create_as(
+        store: &Store,
+        actor: &str,
+        id: String,
+        plan: Plan,
+        past: Vec<Change>,
+    ) -> Result<Self> {
         let mut journal = Journal::open(store, Folder::Workflows, &id)?;
         let lock = journal.lock()?;
-        Index::note(store, &listed(&id, &plan, WorkflowState::Created))?;
-        journal.append(
-            &lock,
-            actor,
-            vec![Change::Created { id: id.clone(), plan: plan.into() }],
+        Index::note(
+            store,
+            &listed(&id, &plan, final_state(&past).unwrap_or(WorkflowState::Created)),
         )?;
+        let created = Change::Created { id: id.clone(), plan: plan.into() };
+        journal.append(&lock, actor, [created].into_iter().chain(past).collect())?;
         Ok(Self { id, store: store.clone(), actor: actor.into(), journal: journal.into() })
     }
 
@@ -82,10 +92,7 @@ impl Record {
         let mut journal = self.journal();
         let lock = journal.lock()?;
         let changes = decide(workflow(&journal))?;
-        let state = changes.iter().rev().find_map(|change| match change {
-            Change::StateChanged { state, .. } => Some(*state),
-            _ => None,
-        });
+        let state = final_state(&changes);
         let listed = state.map(|state| listed(&self.id, &workflow(&journal).plan, state));
         // The index may call an ended workflow open, but never an open one ended.
         let (after, before): (Vec<_>, Vec<_>) = listed.iter().partition(|it| it.state.has_ended());
@@ -103,6 +110,13 @@ impl Record {
     pub fn is_driven(&self) -> Result<bool> {
         Ok(self.store.try_lock(&format!("{}.driver", self.id), LockMode::Shared)?.is_none())
     }
+}
+
+fn final_state(changes: &[Change]) -> Option<WorkflowState> {
+    changes.iter().rev().find_map(|change| match change {
+        Change::StateChanged { state, .. } => Some(*state),
+        _ => None,
+    })
 }
 
 fn listed(id: &str, plan: &Plan, state: WorkflowState) -> Listed {

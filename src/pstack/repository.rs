@@ -77,6 +77,10 @@ impl Repository {
         Ok(changes)
     }
 
+    pub fn approvals(&self) -> &[Approval] {
+        &self.approvals
+    }
+
     pub fn has_approved(&self, brief: &Brief, gate: &Gate, fingerprint: &Fingerprint) -> bool {
         let definition = Hash::of_json(gate);
         self.approvals.iter().any(|approval| {

@@ -14,6 +14,7 @@ const RECORDS: &str = "records";
 pub enum Folder {
     Workflows,
     Repositories,
+    Deliveries,
     Evidence,
     Sessions,
     Worktrees,
@@ -26,6 +27,7 @@ impl Folder {
         match self {
             Self::Workflows => "workflows",
             Self::Repositories => "repositories",
+            Self::Deliveries => "deliveries",
             Self::Evidence => "evidence",
             Self::Sessions => "sessions",
             Self::Worktrees => "worktrees",

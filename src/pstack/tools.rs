@@ -40,6 +40,8 @@ enum Tool {
     Verify,
     #[serde(rename = "pstack_context")]
     Context,
+    #[serde(rename = "pstack_delivery")]
+    Delivery,
     /// Not a tool: the session has been opened again.
     #[serde(rename = "reopened")]
     Reopened,
@@ -67,6 +69,7 @@ enum VerifyAction {
     Ledger,
     Revise,
     Run,
+    RunPr,
 }
 
 pub enum Answer {
@@ -99,6 +102,7 @@ impl ToolCall {
             Tool::Workflow => self.workflow(engine),
             Tool::Verify => self.verify(engine),
             Tool::Context => now(engine.context()?),
+            Tool::Delivery => now(engine.delivery(&self.params)?),
             Tool::Reopened => reopened(engine),
         }
     }
@@ -155,6 +159,14 @@ impl ToolCall {
         let record = engine.open(&self.param::<String>("id")?)?;
         match action {
             VerifyAction::Run => engine.verify(&record, self.key())?,
+            VerifyAction::RunPr => {
+                engine.verify_pr(
+                    &record,
+                    self.key(),
+                    self.param("repo")?,
+                    self.param("number")?,
+                )?;
+            }
             VerifyAction::Revise => {
                 let (brief, reason) =
                     (Brief::parse(&self.param("brief")?)?, self.param::<String>("reason")?);

@@ -7,7 +7,7 @@ use super::fault::{Code, Fault, Result, some_of};
 use super::fingerprint::{Checkout, Fingerprint, Kind, Snapshot};
 use super::gates::{self, Bench, Outcome};
 use super::ids::{self, Hash};
-use super::ledger::{DiffBase, Entry, Evidence, Status, Verdict};
+use super::ledger::{DiffBase, Entry, Evidence, PrLink, Status, Verdict};
 use super::operator::{POLICY_FILE, Policy};
 use super::record::Record;
 use super::repository::Repository;
@@ -26,6 +26,8 @@ pub struct Verifier<'a> {
     pub gives_up: &'a dyn Fn() -> bool,
     /// Ends a gate.
     pub should_stop: &'a dyn Fn() -> bool,
+    /// Its whole diff is then held to the brief, in place of the node's changes.
+    pub pr: Option<&'a PrLink>,
 }
 
 /// A completed node, with the state that it is in.
@@ -34,6 +36,7 @@ struct Subject<'a> {
     brief: &'a Brief,
     start: &'a Start,
     now: Snapshot,
+    pr: Option<&'a PrLink>,
     artifact_id: String,
 }
 
@@ -56,7 +59,15 @@ impl Verifier<'_> {
         let (brief, start) = verifiable(&call)?;
         let _turn = self.lock(start, "gates", LockMode::Exclusive)?;
         let now = known.map_or_else(|| Snapshot::take(&start.cwd), Ok)?;
-        let subject = Subject { call: &call, brief, start, now, artifact_id: ids::new_id("art") };
+        self.pr.map(|pr| pr.require_head(&now.fingerprint)).transpose()?;
+        let subject = Subject {
+            call: &call,
+            brief,
+            start,
+            now,
+            pr: self.pr,
+            artifact_id: ids::new_id("art"),
+        };
 
         let policy = pinned_policy(self.store, &self.record.id, pinned);
         let (evidence, faults) = self.run_gates(&subject, &policy)?;
@@ -92,7 +103,10 @@ impl Verifier<'_> {
         policy: &Result<Policy>,
     ) -> Result<(Vec<Evidence>, Vec<Fault>)> {
         let Subject { brief, start, now, .. } = subject;
-        let changed = now.changes_since(&start.baseline, &start.cwd);
+        let changed = match self.pr {
+            Some(pr) => pr.changes(&start.cwd),
+            None => now.changes_since(&start.baseline, &start.cwd),
+        };
         let changed = changed.and_then(|changed| brief.scope.require(&changed).map(|()| changed));
         let is_approved = |gate: &Gate| {
             let repository = Repository::open(self.store, now.fingerprint.repo_id)?;
@@ -216,9 +230,13 @@ impl Subject<'_> {
             verified_at: Timestamp::now(),
             verified_by: ACTOR.into(),
             execution_nonce: ids::new_id("exec"),
-            diff_base: DiffBase::Fingerprint {
-                commit_sha: baseline.commit_sha.clone(),
-                fingerprint_hash: baseline.state(),
+            pr: self.pr.cloned(),
+            diff_base: match self.pr {
+                Some(pr) => DiffBase::Pr { commit_sha: pr.base_sha.clone() },
+                None => DiffBase::Fingerprint {
+                    commit_sha: baseline.commit_sha.clone(),
+                    fingerprint_hash: baseline.state(),
+                },
             },
             evidence,
         }

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use super::acceptance::{Acceptance, Judge, Standing, Verification};
 use super::brief::Brief;
 use super::budget::{Budget, Usage};
+use super::contest::Score;
 use super::fault::{Fault, Result};
 use super::graph::{Graph, Placement};
 use super::ids::Hash;
@@ -123,6 +124,9 @@ pub struct WorkflowView {
     pub updated_at: Timestamp,
     pub calls: ByKey<CallView>,
     pub current_acceptance: ByKey<Acceptance>,
+    /// Of the candidates of an arena or a race, the best first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scores: Vec<Score>,
 }
 
 #[derive(Serialize)]
@@ -174,6 +178,7 @@ impl WorkflowView {
                 calls.iter().map(|(key, it)| (key.clone(), it.acceptance)).collect(),
             ),
             calls: ByKey(calls),
+            scores: workflow.scores(),
             id: workflow.id,
             name: workflow.plan.name,
             state: workflow.state,

@@ -212,6 +212,7 @@ impl Prefix {
         let removed = self.removable(version);
         if self.current().is_some_and(|current| removed.contains(current)) {
             let bin = self.bin()?;
+            self.remove_runner(&bin)?;
             bin.remove_file(launcher::FILE).and_then(|()| bin.sync())?;
             self.launcher = Launcher::Missing;
         }

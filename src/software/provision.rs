@@ -18,12 +18,16 @@ pub struct Provision<'a> {
 pub struct Provisioned {
     pub pi: Switch,
     pub target: Outcome,
+    /// Whether `pstack-runner` was written into the prefix.
+    pub runner: bool,
 }
 
 impl Provision<'_> {
     pub fn run(&self, target: &mut Target, prefix: &mut Prefix) -> Result<Provisioned> {
         let Self { setup, node, exact, dry_run } = *self;
         let build = Build::of(&setup.whole()?.pi, Machine::host())?;
+        let has_pstack = setup.layers.list.iter().any(|layer| layer.manifest.id == "pstack");
+        let runner = has_pstack && prefix.lacks_runner()?;
         let (prefix, staged) = (RefCell::new(prefix), RefCell::new(None));
         // By now the packages are verified and the target's plan is made, but nothing has changed.
         let stage_pi = |_: &Target, _: &Plan| {
@@ -41,8 +45,10 @@ impl Provision<'_> {
             target.change(&request)?
         };
         let staged = staged.into_inner().expect("every plan is reviewed");
-        match (prefix.into_inner().commit(staged), &outcome.slot) {
-            (Ok(pi), _) => Ok(Provisioned { pi, target: outcome }),
+        let prefix = prefix.into_inner();
+        let placed = if runner && !dry_run { prefix.place_runner() } else { Ok(()) };
+        match (placed.and_then(|()| prefix.commit(staged)), &outcome.slot) {
+            (Ok(pi), _) => Ok(Provisioned { pi, target: outcome, runner }),
             (Err(error), None) => Err(error),
             (Err(error), Some(slot)) => {
                 match target.change(&Intent::Restore(SlotChoice::Exactly(slot.id)).into()) {

@@ -6,9 +6,12 @@ mod common;
 
 mod control;
 mod crashes;
+mod delivery;
 mod fingerprints;
 mod gates;
 mod graphs;
 mod project;
 mod requests;
+mod runner;
 mod staleness;
+mod templates;

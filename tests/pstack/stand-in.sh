@@ -23,10 +23,20 @@ await() {
     until [ -e "$agents/$1" ]; do sleep 0.02; done
 }
 
+# It has whichever model it is asked for, except that its own provider has only one.
+model=stand/in
+previous=
+for word; do
+    [ "$previous" != --model ] || [ "${word%%/*}" = stand ] || model=$word
+    previous=$word
+done
+
 while IFS= read -r line; do
     case $line in
     '{"type":"get_'*)
-        echo '{"type":"response","command":"get","data":{"model":{"provider":"stand","id":"in"}}}'
+        printf '{"type":"response","command":"get","data":{"model":{"provider":"%s","id":"%s"},' \
+            "${model%%/*}" "${model#*/}"
+        echo '"models":[{"provider":"stand","id":"in"}]}}'
         ;;
     '{"type":"prompt"'*)
         key=${key:-${line#*You are the node }}

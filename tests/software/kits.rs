@@ -133,3 +133,22 @@ fn large_packages_need_no_temporary_directory() {
     world.command("install team").env("TMPDIR", world.root.path("absent")).run().exits(0);
     assert!(world.unpacked("a") == noise);
 }
+
+#[test]
+fn provision_with_pstack_places_the_runner_and_spares_someone_elses() {
+    use crate::common::Run;
+    let world = World::new();
+    world.team("9.0.0", "1.0.0");
+    world.prefix.write("bin/pstack-runner", "theirs");
+    world.run("provision team --with pstack").exits(3).says("did not put it there");
+    world.ok("provision team");
+    world.prefix.remove("bin/pstack-runner");
+
+    world.ok("provision team --with pstack").says("Wrote pstack-runner");
+
+    let mut runner = world.program(world.prefix.path("bin/pstack-runner"));
+    assert_eq!(runner.arg("migrate").run().exits(0).json()["dryRun"], true);
+    assert_eq!(world.json("provision team --with pstack")["state"], "unchanged");
+    world.ok("software remove");
+    assert!(!world.prefix.has("bin/pstack-runner"));
+}

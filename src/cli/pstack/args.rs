@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use crate::cli::example;
+use crate::pstack::delivery::Repo;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -36,6 +37,8 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    #[command(flatten)]
+    Operate(super::operate::Command),
     /// For `workflow start`: run a workflow, unless it has been paused meanwhile
     #[command(hide = true, after_help = example("pstack drive wf_0123456789ab"))]
     Drive {
@@ -64,6 +67,9 @@ pub enum WorkflowCommand {
     /// Run a workflow in the background
     #[command(after_help = example("pstack workflow start workflow.json"))]
     Start(NewArgs),
+    /// Record a workflow, for `pstack run` or `workflow resume` to run
+    #[command(after_help = example("pstack workflow create workflow.json"))]
+    Create(NewArgs),
     /// Show a workflow's nodes and evidence, and whether that still holds
     #[command(after_help = example("pstack workflow status wf_0123456789ab"))]
     Status {
@@ -141,6 +147,20 @@ pub enum VerifyCommand {
         /// The node, if there are several
         key: Option<String>,
     },
+    /// Run them for a pull request whose head is checked out, as `ship` requires
+    #[command(after_help = example("pstack verify run-pr wf_0123456789ab fix --repo OWNER/NAME --number 41"))]
+    RunPr {
+        #[command(flatten)]
+        change: ChangeArgs,
+        /// The node, if there are several
+        key: Option<String>,
+        /// The repository on GitHub
+        #[arg(long, value_name = "OWNER/NAME", value_parser = |text: &str| Repo::try_from(text.to_owned()))]
+        repo: Repo,
+        /// The pull request
+        #[arg(long, value_name = "N")]
+        number: u32,
+    },
 }
 
 #[derive(Args)]
@@ -193,7 +213,7 @@ pub struct NodeArgs {
     pub key: Option<String>,
 }
 
-fn model(text: &str) -> Result<String, &'static str> {
+pub fn model(text: &str) -> Result<String, &'static str> {
     use crate::pstack::node::{MODEL_RULE, is_model};
     if is_model(text) { Ok(text.to_owned()) } else { Err(MODEL_RULE) }
 }

@@ -1,6 +1,7 @@
 //! `pstack`: the operations of the tools, for people and CI.
 
 mod args;
+mod operate;
 mod show;
 mod tool;
 
@@ -27,6 +28,7 @@ pub fn run(command: Command, output: &mut Output) -> sys::Result<u8> {
     let status = match command {
         Command::Workflow(command) => workflow(command, output),
         Command::Verify(command) => verify(command, output),
+        Command::Operate(command) => operate::run(command, output),
         Command::Tool { attached } => tool::serve(attached).map(|()| 0),
         Command::Drive { change, pi } => {
             let (engine, record) = open(&change, pi.host()?)?;
@@ -92,9 +94,12 @@ fn workflow(command: WorkflowCommand, output: &mut Output) -> Result<u8> {
         Ok(0)
     };
     match command {
-        WorkflowCommand::Plan(args) => create(NewArgs { dry_run: true, ..args }, false, output),
-        WorkflowCommand::Run(args) => create(args, false, output),
-        WorkflowCommand::Start(args) => create(args, true, output),
+        WorkflowCommand::Plan(args) => {
+            create(NewArgs { dry_run: true, ..args }, Then::Leave, output)
+        }
+        WorkflowCommand::Run(args) => create(args, Then::Drive, output),
+        WorkflowCommand::Start(args) => create(args, Then::Detach, output),
+        WorkflowCommand::Create(args) => create(args, Then::Leave, output),
         WorkflowCommand::Pause(ref change) => steer(change, Engine::pause, output),
         WorkflowCommand::Cancel(ref change) => steer(change, Engine::cancel, output),
         WorkflowCommand::AcceptPolicy(ref change) => steer(change, Engine::accept_policy, output),
@@ -121,7 +126,15 @@ fn workflow(command: WorkflowCommand, output: &mut Output) -> Result<u8> {
     }
 }
 
-fn create(args: NewArgs, is_background: bool, output: &mut Output) -> Result<u8> {
+/// What becomes of a new workflow.
+#[derive(PartialEq)]
+enum Then {
+    Drive,
+    Detach,
+    Leave,
+}
+
+fn create(args: NewArgs, then: Then, output: &mut Output) -> Result<u8> {
     let mut host = Host { cwd: args.checkout.cwd, ..args.pi.host()? };
     let inherited = std::env::var_os("PI_CODING_AGENT_DIR").filter(|dir| !dir.is_empty());
     let inherited = inherited.filter(|dir| !dir.as_encoded_bytes().starts_with(b"~"));
@@ -132,13 +145,17 @@ fn create(args: NewArgs, is_background: bool, output: &mut Output) -> Result<u8>
         show::plan(&view, output);
         return Ok(0);
     }
+    view.warnings.iter().for_each(|warning| progress::notice(&format!("warning: {warning}")));
+    if then == Then::Leave {
+        show::workflow(&engine.status(&engine.create(plan)?)?, false, output);
+        return Ok(0);
+    }
     let [pi] = &engine.host.pi[..] else {
         return Err(Code::AgentFailed.with("there is no pi on PATH").hinted("name it with --pi"));
     };
-    view.warnings.iter().for_each(|warning| progress::notice(&format!("warning: {warning}")));
-    plan.is_background = is_background;
+    plan.is_background = then == Then::Detach;
     let record = engine.create(plan)?;
-    if !is_background {
+    if then == Then::Drive {
         progress::notice(&format!("Running {}", record.id));
         return drive(&engine, &record, output);
     }
@@ -149,18 +166,23 @@ fn create(args: NewArgs, is_background: bool, output: &mut Output) -> Result<u8>
     Ok(0)
 }
 
-/// In a file, a node's `brief` may be the path of another file, from this one's folder.
+/// In a file, any `brief` may be the path of another file, from this one's folder.
 fn read_workflow(path: &Path) -> Result<Value> {
     let mut workflow = match path.to_str() {
         Some("-") => fields::read(std::io::stdin(), Path::new("standard input"))?,
         _ => fields::read_file(path)?,
     };
-    let nodes = workflow.get_mut("nodes").and_then(Value::as_array_mut).into_iter().flatten();
-    for brief in nodes.filter_map(|node| node.get_mut("brief")) {
-        if let Value::String(name) = brief {
-            *brief = fields::read_file(&path.parent().unwrap_or(path).join(name))?;
+    let inline = |owner: &mut Value| -> Result<()> {
+        if let Some(Value::String(name)) = owner.get("brief") {
+            owner["brief"] = fields::read_file(&path.parent().unwrap_or(path).join(name))?;
         }
+        Ok(())
+    };
+    for place in ["/nodes", "/template/slices"] {
+        let list = workflow.pointer_mut(place).and_then(Value::as_array_mut);
+        list.into_iter().flatten().try_for_each(inline)?;
     }
+    workflow.get_mut("template").map(inline).transpose()?;
     Ok(workflow)
 }
 
@@ -175,6 +197,11 @@ fn verify(command: VerifyCommand, output: &mut Output) -> Result<u8> {
         record.read(|workflow| {
             workflow.position(key.as_deref()).map(|it| workflow.calls[it].clone())
         })?
+    };
+    let conclude = |engine: &Engine, record: &Record, key, output: &mut Output| {
+        let view = LedgerView::of(&node(record, key)?, &Judge::now(&engine.store));
+        show::ledger(&view, 1, engine.is_dry_run, output);
+        Ok(u8::from(!engine.is_dry_run && !view.current))
     };
     match command {
         VerifyCommand::Fingerprint(checkout) => {
@@ -205,12 +232,15 @@ fn verify(command: VerifyCommand, output: &mut Output) -> Result<u8> {
             engine.revise(&record, key.as_deref(), read_brief(&brief)?, &reason)?;
             show::workflow(&engine.status(&record)?, engine.is_dry_run, output);
         }
-        VerifyCommand::Run { change, key } => {
+        VerifyCommand::Run { change, ref key } => {
             let (engine, record) = open(&change, Host::default())?;
             engine.verify(&record, key.as_deref())?;
-            let view = LedgerView::of(&node(&record, &key)?, &Judge::now(&engine.store));
-            show::ledger(&view, 1, engine.is_dry_run, output);
-            return Ok(u8::from(!engine.is_dry_run && !view.current));
+            return conclude(&engine, &record, key, output);
+        }
+        VerifyCommand::RunPr { change, ref key, repo, number } => {
+            let (engine, record) = open(&change, Host::default())?;
+            engine.verify_pr(&record, key.as_deref(), repo, number)?;
+            return conclude(&engine, &record, key, output);
         }
     }
     Ok(0)

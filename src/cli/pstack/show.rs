@@ -38,6 +38,15 @@ pub fn workflow(view: &WorkflowView, dry_run: bool, output: &mut Output) {
     for (key, it) in &view.calls.0 {
         call(key, it, output);
     }
+    if !view.scores.is_empty() {
+        output.line(PLAIN, "");
+    }
+    for it in &view.scores {
+        let unscored = if it.dropped { "dropped" } else { "no score" };
+        let score = it.score.map_or(unscored.into(), |score| format!("{score:.2} of 10"));
+        let selected = if it.selected { ", selected" } else { "" };
+        output.line(PLAIN, format_args!("{}: {score}{selected}", it.candidate));
+    }
     let state = if view.interrupted { "interrupted".into() } else { word(&view.state) };
     let (style, verification) = match view.verification {
         Verification::Verified => (GREEN, "verified"),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::args::{FetchArgs, LockArgs, ProvisionArgs};
 use super::prefix::Switched;
 use crate::cli::changes::{self, ChangeState};
-use crate::cli::output::{BOLD, GREEN, Output, RED, YELLOW};
+use crate::cli::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::software::{self, Effect, Fetched, Pinned, Prefix, Provision, Provisioned};
 use crate::sys::Result;
 use crate::sys::host::Platform;
@@ -121,14 +121,22 @@ pub fn provision(args: &ProvisionArgs, output: &mut Output) -> Result<()> {
     let (mut target, mut prefix) = (args.change.open()?, Prefix::open(&args.switch.prefix.prefix)?);
     let provision =
         Provision { setup: &setup, node: args.switch.node.as_deref(), exact: args.exact, dry_run };
-    let Provisioned { pi, target: outcome } = provision.run(&mut target, &mut prefix)?;
+    let Provisioned { pi, target: outcome, runner } = provision.run(&mut target, &mut prefix)?;
     let software = Switched::new(&prefix, &pi, dry_run);
     if output.wants_json {
-        let is_idle = pi.effect == Effect::None && outcome.plan.is_idle() && outcome.slot.is_none();
+        let is_idle = !runner
+            && pi.effect == Effect::None
+            && outcome.plan.is_idle()
+            && outcome.slot.is_none();
         let setup = changes::reply(&outcome, target.path(), dry_run);
         output.json(&ProvisionReply { state: ChangeState::of(is_idle, dry_run), software, setup });
     } else {
         software.print(output);
+        if runner {
+            let (verb, bin) =
+                (if dry_run { "Would write" } else { "Wrote" }, prefix.path().join("bin"));
+            output.line(PLAIN, format_args!("{verb} {} in {}", software::RUNNER, bin.display()));
+        }
         changes::report(&outcome, target.path(), dry_run, output);
     }
     // Freeing a large tree takes longer than leaving it to the system.

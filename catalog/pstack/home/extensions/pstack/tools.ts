@@ -36,6 +36,15 @@ const node = Type.Object({
   budget,
 });
 
+const template = object(
+  `In place of nodes: {kind, brief (strict), models: [provider/model] or panel, judgeModel?}. By \
+kind: "arena" {rubric: [{criterion, weight}], candidateCount?} scores rival solutions and \
+integrates the best, and its judgeModel must not be in models; "autopilot-full" {slices: [{key, \
+task, brief}]} does the slices side by side, and "autopilot-stack" one after another; "swarm" \
+{swarmMode: "race" like arena | "partition" like autopilot-full}; "review" has each model review \
+this checkout.`,
+);
+
 export const TOOLS = [
   {
     name: "pstack_workflow",
@@ -52,6 +61,7 @@ export const TOOLS = [
       name: text("A title"),
       mode: text("graph (default); parallel ignores dependsOn; chain runs in list order"),
       nodes: Type.Optional(Type.Array(node)),
+      template,
       contractLevel: Type.Optional(oneOf("strict minimal")),
       budget,
       maxConcurrency: Type.Optional(Type.Integer()),
@@ -64,13 +74,31 @@ export const TOOLS = [
     description:
       "fingerprint: the state and repoId of this checkout. For one node: contract gives its " +
       "brief, ledger its evidence, revise replaces its brief, and run repeats its gates, which " +
-      "any edit or commit makes necessary. Only the operator can change the policy or approve.",
+      "any edit or commit makes necessary. run-pr repeats them for an open pull request whose " +
+      "head is the clean checkout. Only the operator can change the policy or approve.",
     parameters: Type.Object({
-      action: oneOf("fingerprint contract ledger revise run"),
+      action: oneOf("fingerprint contract ledger revise run run-pr"),
       id,
       key,
       brief: object("For revise: a whole brief, as in pstack_workflow"),
       reason: text("For revise"),
+      repo: text("For run-pr: OWNER/NAME on GitHub"),
+      number: Type.Optional(Type.Integer({ description: "For run-pr: the pull request" })),
+    }),
+  },
+  {
+    name: "pstack_delivery",
+    label: "pstack delivery",
+    description:
+      "Lists what blocks each pull request of a stack from being merged. It changes nothing: " +
+      "only the operator opens and merges pull requests, with pstack-runner.",
+    parameters: Type.Object({
+      id: Type.String({ description: "A name for the stack" }),
+      repo: Type.String({ description: "OWNER/NAME on GitHub" }),
+      numbers: Type.Array(Type.Integer(), { description: "The lowest pull request first" }),
+      rootBase: text("The trunk, if it is not the default branch"),
+      requireReview: Type.Optional(Type.Boolean()),
+      requireBehavior: Type.Optional(Type.Boolean()),
     }),
   },
   {

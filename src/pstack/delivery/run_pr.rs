@@ -1,0 +1,42 @@
+//! Runs a node's gates for a pull request, and binds the evidence to its head and base.
+
+use super::github::{GitHub, Repo};
+use super::history::{Change, Deliveries, Witness};
+use super::pull_request::PrState;
+use crate::pstack::engine::Engine;
+use crate::pstack::fault::{Code, Result, word};
+use crate::pstack::fingerprint::Checkout;
+use crate::pstack::ledger::PrLink;
+use crate::pstack::record::Record;
+use crate::pstack::verify;
+
+impl Engine {
+    pub fn verify_pr(
+        &self,
+        record: &Record,
+        key: Option<&str>,
+        repo: Repo,
+        number: u32,
+    ) -> Result<()> {
+        let call = record.read(|it| it.position(key).map(|index| it.calls[index].clone()))??;
+        let checkout = &verify::verifiable(&call)?.1.cwd;
+        repo.require_origin_of(checkout)?;
+        let pr = GitHub::new(&self.store, &repo)?.pull_request(number)?;
+        if pr.state != PrState::Open {
+            return Err(Code::PrHeadMismatch.with(format!("#{number} is {}", word(&pr.state))));
+        }
+        let now = Checkout::find(checkout)?.fingerprint()?;
+        let (head_sha, base_sha) = (pr.head_sha, pr.base_sha);
+        let link = PrLink { repo_id: now.repo_id, number, head_sha, base_sha };
+        link.require_head(&now)?;
+        link.changes(checkout)?;
+        self.verify_for(record, key, Some(&link))?;
+        if self.is_dry_run {
+            return Ok(());
+        }
+        let witness = Witness { repo, number, workflow: record.id.clone(), key: call.node.key };
+        let mut history = Deliveries::open(&self.store, link.repo_id)?;
+        let lock = history.lock()?;
+        history.append(&lock, &self.actor(), vec![Change::PrVerified(witness)])
+    }
+}
