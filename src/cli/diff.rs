@@ -1,9 +1,11 @@
 //! `diff`: a plan as a unified diff, with secrets masked.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use similar::{ChangeTag, TextDiff};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{ChangeTag, DiffOp};
 
 use super::args::DiffArgs;
 use super::layers::{Origin, claim_name, origins};
@@ -113,15 +115,22 @@ fn file_diff(target: &Target, plan: &Plan, path: &RelPath, is_drift: bool) -> Re
     Ok(lines)
 }
 
+/// `TextDiff` would link every algorithm of the crate, several times over.
+fn edits(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
+    let mut hook = Compact::new(Replace::new(Capture::new()), old, new);
+    let deadline = Some(Instant::now() + EFFORT);
+    let Ok(()) = myers::diff_deadline(&mut hook, old, 0..old.len(), new, 0..new.len(), deadline);
+    hook.into_inner().into_inner().into_ops()
+}
+
 /// The real lines are compared and the masked ones shown, so a changed secret is still a change.
 fn hunks(old: &str, new: &str, lines: &mut Lines) {
     let masked = [old, new].map(secrets::mask);
     let split = |text| str::split_inclusive(text, '\n').collect::<Vec<_>>();
     let [old, new, old_shown, new_shown] = [old, new, &masked[0], &masked[1]].map(split);
-    let diff = TextDiff::configure().timeout(EFFORT).diff_slices(&old, &new);
-    for hunk in diff.unified_diff().context_radius(CONTEXT_LINES).iter_hunks() {
-        lines.push((CYAN, hunk.header().to_string()));
-        for change in hunk.iter_changes() {
+    for hunk in similar::group_diff_ops(edits(&old, &new), CONTEXT_LINES) {
+        lines.push((CYAN, UnifiedHunkHeader::new(&hunk).to_string()));
+        for change in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
             let (style, sign, shown) = match change.tag() {
                 ChangeTag::Equal => (PLAIN, ' ', change.new_index().map(|index| new_shown[index])),
                 ChangeTag::Insert => (GREEN, '+', change.new_index().map(|index| new_shown[index])),
