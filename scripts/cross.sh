@@ -27,7 +27,10 @@ export CARGO_PROFILE_DIST_TRIM_PATHS=all
 # Zig supplies the C library and its start-up files.
 export RUSTFLAGS="-C link-self-contained=no"
 [[ $target == *-musl ]] || RUSTFLAGS=
-unset CARGO_ENCODED_RUSTFLAGS CFLAGS
+unset CARGO_ENCODED_RUSTFLAGS
+# Huge pages would cost mimalloc memory and start-up time. Its own `no_thp` feature turns them off
+# with a flag that Pi would inherit from `launch`.
+export CFLAGS=-DMI_NO_THP
 
 # Without the `backtrace` feature, as a stripped binary has no names to print.
 exec cargo-zigbuild "${command/#build/zigbuild}" --locked --target "$target" -Ztrim-paths \

@@ -1,3 +1,8 @@
+// The C library's allocator maps and unmaps every large buffer, which slows a backup or restore.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     pi_setup_system::sys::allow_more_open_files();
     pi_setup_system::app::main()
