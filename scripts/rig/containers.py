@@ -1,10 +1,14 @@
 """A `docker` command for machines that have no Docker engine: podman, on storage of its own."""
 
+import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 from rig import tools
 from rig.program import Program
+from rig.trees import write_tree
 
 
 def docker_in(folder: Path, home: Path) -> Program:
@@ -23,10 +27,35 @@ def docker_in(folder: Path, home: Path) -> Program:
 command=$1
 shift
 case $command in
-    run) set -- --pull=never --network none {limits} "$@" ;;
-    build) set -- --pull-never --isolation chroot "$@" ;;
+    run)
+        case " $* " in *" --network "*) ;; *) set -- --network none "$@" ;; esac
+        set -- --pull=never --env PI_OFFLINE=1 --env AWS_EC2_METADATA_DISABLED=true {limits} "$@" ;;
+    build) set -- --pull-never --isolation chroot --layers=false "$@" ;;
 esac
 exec {shlex.join(map(str, podman))} "$command" "$@"
 """)
     script.chmod(0o755)
     return Program.at_home(script, home).with_env(PATH=f"{script.parent}:/usr/bin:/bin:/usr/sbin")
+
+
+def write_node_image(root: Path) -> Path:
+    """The context of a stand-in for Node's own image: BusyBox, Node and the user `node`."""
+    files = root / "files"
+    programs = {name: tools.program(name).resolve() for name in ("busybox", "node")}
+    libraries = subprocess.check_output(["ldd", *programs.values()], text=True)
+    for path in {*map(str, programs.values()), *re.findall(r"(/\S+) \(0x", libraries)}:
+        copy = files / ("lib64" if "ld-linux" in path else "lib") / Path(path).name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+    accounts = {
+        "etc/passwd": "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh\n",
+        "etc/group": "root:x:0:\nnode:x:1000:\n",
+    }
+    write_tree(files, accounts)
+    dockerfile = """FROM scratch
+        COPY files /
+        ENV PATH=/usr/local/bin:/bin
+        RUN ["/lib/busybox", "mkdir", "-p", "/bin", "/usr/local/bin", "/home/node"]
+        RUN ["/lib/busybox", "--install", "-s", "/bin"]
+        RUN ln -s /lib/node /usr/local/bin/ && chown node:node /home/node && mkdir -m 1777 /tmp"""
+    return write_tree(root, {"Dockerfile": dockerfile})

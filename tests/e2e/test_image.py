@@ -3,18 +3,22 @@
 import io
 import json
 import os
-import re
 import shutil
+import ssl
 import tarfile
+import threading
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from release import NAME
-from rig import CHECKOUT
-from rig.containers import docker_in
+from rig import CHECKOUT, guides, tools
+from rig.containers import docker_in, write_node_image
+from rig.program import Program
 from rig.release import LINUX
+from rig.software import online
 from rig.trees import snapshot, write_setup
 
 pytestmark = pytest.mark.root
@@ -25,8 +29,7 @@ USER = 4321
 
 def documented(word):
     """The one block of shell commands in docs/install.md that has `word`."""
-    blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/install.md").read_text(), re.S)
-    [block] = (block for block in blocks if word in block)
+    [block] = (block for block in guides.blocks("docs/install.md") if word in block)
     return block
 
 
@@ -95,3 +98,50 @@ def test_read_only_as_the_owner_of_a_mounted_config(docker, target, tmp_path, cl
     assert {path.lstat().st_uid for path in target.rglob("*")} == {USER}
     cli("restore", "--target", target)
     assert snapshot(target) == baseline
+
+
+def test_https_with_nothing_but_the_binary(docker, release, tmp_path, home):
+    assert b"ISRG Root X1" in release.binary(LINUX)
+    key, certificate = tmp_path / "key.pem", tmp_path / "ca.pem"
+    Program.at_home(Path("/usr/bin/openssl"), home)(
+        *("req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", key, "-out", certificate),
+        *("-subj", "/CN=registry", "-addext", "subjectAltName=IP:127.0.0.1"),
+        *("-addext", "basicConstraints=critical,CA:FALSE"),
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+
+    class EmptyRegistry(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), EmptyRegistry) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+
+        def fetch(*options):
+            options += ("--rm", "--read-only", "--network", "host", "--tmpfs", "/out:mode=1777")
+            words = ["fetch", "baseline", "--into", "/out/kit", "--registry"]
+            url = f"https://127.0.0.1:{server.server_port}"
+            return docker("run", *options, NAME, *words, url, status=3).stderr
+
+        assert "certificate" in fetch()
+        trusting = fetch("--volume", f"{certificate}:/ca.pem:ro", "--env", "SSL_CERT_FILE=/ca.pem")
+        assert "404" in trusting
+        server.shutdown()
+
+
+def test_the_ci_image_provisions_pi_from_a_kit(docker, release, tmp_path, home):
+    docker("build", "--tag", "node:24-slim", write_node_image(tmp_path / "base"))
+    shutil.copytree(CHECKOUT / "examples/ci-image", home / "examples/ci-image")
+    shipped = replace(docker, path=release.unpack_binary(LINUX, tmp_path))
+    said = guides.run(online(shipped), documented("examples/ci-image"))
+    assert said.splitlines()[-1] == Program.at_home(tools.program("node"), home)(
+        tools.program("pi"), "--version"
+    ).stdout.strip()
+
+    checks = f"""test "$(id -un)" = node
+        {NAME} software verify --prefix /usr/local
+        {NAME} diff baseline --exit-code --target "$PI_CODING_AGENT_DIR"
+        {NAME} select full-auto --target "$PI_CODING_AGENT_DIR" """
+    docker("run", "--rm", "pi-ci", "sh", "-ec", checks)

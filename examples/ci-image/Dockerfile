@@ -1,0 +1,20 @@
+# An image for CI jobs, with Pi and one setup. Its context is a kit, so it downloads nothing.
+# docs/install.md has the commands.
+
+# The image that scripts/release.sh or the Dockerfile at the top of this project builds.
+ARG TOOL=pi-setup-system
+# Any image with a shell, Node, and a user named node.
+ARG BASE=node:24-slim
+
+# hadolint ignore=DL3006
+FROM ${TOOL} AS tool
+
+FROM ${BASE}
+COPY --from=tool /pi-setup-system /usr/local/bin/
+ENV PI_CODING_AGENT_DIR=/home/node/.pi/agent
+# Pi itself stays root's. What is written into the target takes the target's owner.
+RUN --mount=type=bind,target=/kit \
+    install -d -o node -g node /home/node/.pi "$PI_CODING_AGENT_DIR" \
+    && pi-setup-system provision /kit --target "$PI_CODING_AGENT_DIR" --prefix /usr/local --offline
+USER node
+WORKDIR /home/node
