@@ -24,14 +24,18 @@ export MACOSX_DEPLOYMENT_TARGET=11.0
 export RUSTC_BOOTSTRAP=1
 # No folder of this machine ends up in the binary, so that another machine gets the same bytes.
 export CARGO_PROFILE_DIST_TRIM_PATHS=all
-# Zig supplies the C library and its start-up files.
-export RUSTFLAGS="-C link-self-contained=no"
+# Zig supplies the C library and its start-up files. Code that can unwind still gets its tables.
+export RUSTFLAGS="-C link-self-contained=no -C force-unwind-tables=no"
 [[ $target == *-musl ]] || RUSTFLAGS=
 unset CARGO_ENCODED_RUSTFLAGS
 # Huge pages would cost mimalloc memory and start-up time. Its own `no_thp` feature turns them off
 # with a flag that Pi would inherit from `launch`.
 export CFLAGS=-DMI_NO_THP
+# zstd's strategies for levels above 3, which nothing here uses.
+for strategy in GREEDY LAZY LAZY2 BTLAZY2 BTOPT BTULTRA; do
+    CFLAGS+=" -DZSTD_EXCLUDE_${strategy}_BLOCK_COMPRESSOR"
+done
 
 # Without the `backtrace` feature, as a stripped binary has no names to print.
 exec cargo-zigbuild "${command/#build/zigbuild}" --locked --target "$target" -Ztrim-paths \
-    -Zbuild-std=std,panic_unwind -Zbuild-std-features=panic-unwind "$@"
+    -Zbuild-std=std,panic_abort,panic_unwind -Zbuild-std-features=panic-unwind "$@"
