@@ -14,7 +14,7 @@ COPY --from=tool /pi-setup-system /usr/local/bin/
 ENV PI_CODING_AGENT_DIR=/home/node/.pi/agent
 # Pi itself stays root's. What is written into the target takes the target's owner.
 RUN --mount=type=bind,target=/kit \
-    install -d -o node -g node /home/node/.pi "$PI_CODING_AGENT_DIR" \
+    mkdir -p "$PI_CODING_AGENT_DIR" && chown -R node:node /home/node/.pi \
     && pi-setup-system provision /kit --target "$PI_CODING_AGENT_DIR" --prefix /usr/local --offline
 USER node
 WORKDIR /home/node

@@ -30,7 +30,7 @@ case $command in
     run)
         case " $* " in *" --network "*) ;; *) set -- --network none "$@" ;; esac
         set -- --pull=never --env PI_OFFLINE=1 --env AWS_EC2_METADATA_DISABLED=true {limits} "$@" ;;
-    build) set -- --pull-never --isolation chroot --layers=false "$@" ;;
+    build) set -- --pull-never --isolation chroot "$@" ;;
 esac
 exec {shlex.join(map(str, podman))} "$command" "$@"
 """)

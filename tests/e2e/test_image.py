@@ -131,11 +131,16 @@ def test_https_with_nothing_but_the_binary(docker, release, tmp_path, home):
         server.shutdown()
 
 
+@pytest.mark.skipif(
+    not os.environ.get("PI_SETUP_SYSTEM_E2E_ALL_TARGETS"), reason="see scripts/check-release.sh"
+)
 def test_the_ci_image_provisions_pi_from_a_kit(docker, release, tmp_path, home):
+    # Without overlays, each layer would be a copy of all the files.
+    docker = docker.with_env(BUILDAH_LAYERS="false")
     docker("build", "--tag", "node:24-slim", write_node_image(tmp_path / "base"))
     shutil.copytree(CHECKOUT / "examples/ci-image", home / "examples/ci-image")
     shipped = replace(docker, path=release.unpack_binary(LINUX, tmp_path))
-    said = guides.run(online(shipped), documented("examples/ci-image"))
+    said = guides.shell(online(shipped))("-ec", documented("examples/ci-image"), timeout=500).stdout
     assert said.splitlines()[-1] == Program.at_home(tools.program("node"), home)(
         tools.program("pi"), "--version"
     ).stdout.strip()
