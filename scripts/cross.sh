@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs Cargo for one of the six release targets, with Zig as C compiler and linker.
+# Runs Cargo for any of the six release targets, with Zig as C compiler and linker.
 #
 #   scripts/cross.sh x86_64-pc-windows-gnullvm clippy -- -D warnings
 #   scripts/cross.sh x86_64-unknown-linux-musl build --profile dist
@@ -8,10 +8,11 @@
 set -euo pipefail
 
 if (($# < 2)); then
-    echo "usage: $0 TARGET build|check|clippy|test [CARGO OPTIONS]" >&2
+    echo "usage: $0 TARGET[,TARGET...] build|check|clippy|test [CARGO OPTIONS]" >&2
     exit 2
 fi
-target=$1 command=$2
+IFS=, read -ra targets <<<"$1"
+command=$2
 shift 2
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 rust=$(scripts/tool.sh rust-src)
@@ -24,10 +25,11 @@ export MACOSX_DEPLOYMENT_TARGET=11.0
 export RUSTC_BOOTSTRAP=1
 # No folder of this machine ends up in the binary, so that another machine gets the same bytes.
 export CARGO_PROFILE_DIST_TRIM_PATHS=all
-# Zig supplies the C library and its start-up files. Code that can unwind still gets its tables.
-export RUSTFLAGS="-C link-self-contained=no -C force-unwind-tables=no"
-[[ $target == *-musl ]] || RUSTFLAGS=
-unset CARGO_ENCODED_RUSTFLAGS
+unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS
+# Zig supplies the C library and its start-up files, and links at a fixed address. Code that can
+# unwind still gets its tables.
+musl="-C link-self-contained=no -C relocation-model=static -C force-unwind-tables=no"
+export CARGO_TARGET_{X86_64,AARCH64}_UNKNOWN_LINUX_MUSL_RUSTFLAGS="$musl"
 # Huge pages would cost mimalloc memory and start-up time. Its own `no_thp` feature turns them off
 # with a flag that Pi would inherit from `launch`.
 export CFLAGS=-DMI_NO_THP
@@ -37,5 +39,5 @@ for strategy in GREEDY LAZY LAZY2 BTLAZY2 BTOPT BTULTRA; do
 done
 
 # Without the `backtrace` feature, as a stripped binary has no names to print.
-exec cargo-zigbuild "${command/#build/zigbuild}" --locked --target "$target" -Ztrim-paths \
+exec cargo-zigbuild "${command/#build/zigbuild}" --locked "${targets[@]/#/--target=}" -Ztrim-paths \
     -Zbuild-std=std,panic_abort,panic_unwind -Zbuild-std-features=panic-unwind "$@"

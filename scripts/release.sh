@@ -37,13 +37,11 @@ trap 'rm -rf "$work"' EXIT
 stage=$work/stage
 mkdir "$stage"
 
+# In one run of Cargo, as the last step for each target uses one core only.
 compile() {
-    local target
+    local IFS=,
     export PI_SETUP_SYSTEM_CROSS_DIR=${PI_SETUP_SYSTEM_CROSS_DIR:-${CARGO_TARGET_DIR:-$PWD/target}/cross}
-    for target in "${targets[@]}"; do
-        echo "==> $target"
-        scripts/cross.sh "$target" build --profile dist
-    done
+    scripts/cross.sh "${targets[*]}" build --profile dist
 }
 
 pack() {
