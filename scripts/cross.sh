@@ -38,6 +38,8 @@ for strategy in GREEDY LAZY LAZY2 BTLAZY2 BTOPT BTULTRA; do
     CFLAGS+=" -DZSTD_EXCLUDE_${strategy}_BLOCK_COMPRESSOR"
 done
 
-# Without the `backtrace` feature, as a stripped binary has no names to print.
+# The standard library gets its small sorting routines, since each use of one is a copy of it, and
+# no `backtrace` feature, since a stripped binary has no names to print.
 exec cargo-zigbuild "${command/#build/zigbuild}" --locked "${targets[@]/#/--target=}" -Ztrim-paths \
-    -Zbuild-std=std,panic_abort,panic_unwind -Zbuild-std-features=panic-unwind "$@"
+    -Zbuild-std=std,panic_abort,panic_unwind -Zbuild-std-features=panic-unwind,optimize_for_size \
+    "$@"
