@@ -3,7 +3,7 @@
 
 # The image that scripts/release.sh or the Dockerfile at the top of this project builds.
 ARG TOOL=pi-setup-system
-# Any image with a shell, Node, and a user named node.
+# Any image with a shell, Node, and the user node, who is number 1000.
 ARG BASE=node:24-slim
 
 # hadolint ignore=DL3006
@@ -16,5 +16,5 @@ ENV PI_CODING_AGENT_DIR=/home/node/.pi/agent
 RUN --mount=type=bind,target=/kit \
     mkdir -p "$PI_CODING_AGENT_DIR" && chown -R node:node /home/node/.pi \
     && pi-setup-system provision /kit --target "$PI_CODING_AGENT_DIR" --prefix /usr/local --offline
-USER node
+USER 1000:1000
 WORKDIR /home/node

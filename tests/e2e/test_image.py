@@ -141,9 +141,12 @@ def test_the_ci_image_provisions_pi_from_a_kit(docker, release, tmp_path, home):
     shutil.copytree(CHECKOUT / "examples/ci-image", home / "examples/ci-image")
     shipped = replace(docker, path=release.unpack_binary(LINUX, tmp_path))
     said = guides.shell(online(shipped))("-ec", documented("examples/ci-image"), timeout=500).stdout
-    assert said.splitlines()[-1] == Program.at_home(tools.program("node"), home)(
-        tools.program("pi"), "--version"
-    ).stdout.strip()
+    assert (
+        said.splitlines()[-1]
+        == Program.at_home(tools.program("node"), home)(
+            tools.program("pi"), "--version"
+        ).stdout.strip()
+    )
 
     checks = f"""test "$(id -un)" = node
         {NAME} software verify --prefix /usr/local
