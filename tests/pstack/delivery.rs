@@ -113,6 +113,7 @@ fn opens_only_the_verified_commit_and_only_for_the_operator() {
 
     it.open_pr(OPEN).exits(0);
     assert_eq!(it.hub.read("1/title"), "--web $(x)");
+    assert!(it.hub.read("1/body").starts_with("    --web $(x)\n\n"));
     assert!(it.hub.read("1/body").contains(&it.ledger_id));
     let findings = r#"{"status":"completed","deviations":[],"unresolved":[],"findings":[]}"#;
     for key in ["review-1", "synthesize"] {

@@ -95,8 +95,9 @@ impl Engine {
         }
         let commit_sha = entry.fingerprint.commit_sha.clone();
         let evidence = entry.evidence_refs.iter().map(|id| format!("  - `{id}`\n"));
+        // Indented, the title is code to GitHub, and so cannot hide the lines below it.
         let body = format!(
-            "{}\n\n- Commit: {commit_sha}\n- Verdict: {}\n- Ledger entry: `{ledger_id}`\n- Evidence:\n{}",
+            "    {}\n\n- Commit: {commit_sha}\n- Verdict: {}\n- Ledger entry: `{ledger_id}`\n- Evidence:\n{}",
             details.title,
             word(&entry.verdict),
             evidence.collect::<String>()
