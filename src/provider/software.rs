@@ -12,7 +12,7 @@ use super::order::Order;
 use super::plan::WirePlan;
 use super::refusal::{PlanEcho, Refusal, Result, usage};
 use super::vocabulary::{Operation, Reason, ReplyState};
-use crate::software::{Build, LAUNCHER, Network, Prefix, Release, Request};
+use crate::software::{Build, LAUNCHER, Network, Prefix, Release, Removal, Request};
 use crate::sys::host::Platform;
 use crate::sys::{self, Digest, LockMode};
 use crate::target::Intent;
@@ -78,6 +78,10 @@ fn absolute(prefix: &Option<PathBuf>) -> Result<&Path> {
         .ok_or_else(|| usage("a software operation needs an absolute --prefix"))
 }
 
+fn removal(version: Option<&Version>) -> Removal<'_> {
+    version.map_or(Removal::All, Removal::EveryBuild)
+}
+
 fn unpinned(version: &str) -> Refusal {
     let pinned: Vec<_> = Release::built_in().iter().map(|it| it.version.to_string()).collect();
     Reason::UnsupportedOperation
@@ -100,7 +104,7 @@ fn wire_plan(
         software_artifacts: Vec::new(),
     };
     wire.effects = if order.operation == Operation::SoftwareRemove {
-        let doomed = prefix.removable(version.as_ref());
+        let doomed = prefix.removable(removal(version.as_ref()));
         let launcher = doomed.iter().any(|it| Some(&it.name) == current).then_some(launcher);
         let paths = doomed.iter().map(|it| prefix.folder(it)).chain(launcher);
         paths.map(|path| format!("Remove {}.", path.display())).collect()
@@ -160,7 +164,7 @@ pub fn apply(args: &ApplyArgs, approved: &WirePlan, plan_digest: Digest) -> Resu
                 Request { node: None, dry_run: false, supply: &Network::offline().into() };
             prefix.stage(&build, request).and_then(|staged| prefix.commit(staged)).map(drop)
         }
-        None => prefix.remove(version.as_ref()).map(drop),
+        None => prefix.remove(removal(version.as_ref())).map(drop),
     }
     .map_err(failed)?;
     let current = prefix.current();

@@ -14,11 +14,12 @@ use serde::Serialize;
 use super::launcher::{self, Launcher};
 use super::modules::Machine;
 use super::prefix::{Held, LAUNCHER_DRAFT, STATE, State};
+use super::program::Program;
 use super::unpack::{self, OnDisk};
 use super::{Build, Installed, Prefix, Supply, node, resolve, verify};
 use crate::setup::{PiChoice, PiSource};
 use crate::store::{Node, StatCache, sealed};
-use crate::sys::{Digest, Dir, Error, Flush, Reason, Result, process, signal, threads};
+use crate::sys::{Digest, Dir, Error, Flush, Reason, RelPath, Result, process, signal, threads};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// In the staging folder: the version's files, our records of them, and a home for the trial run.
@@ -229,11 +230,8 @@ impl Prefix {
         let (root, notes) = (folder(TREE)?, folder(NOTES)?);
         let (flush, mut cache) = (Flush::expecting(usize::MAX), StatCache::default());
         let tree = unpack::unpack(&build.parts, supply, || OnDisk::new(&root, &flush, &cache))?;
-        let entry = build
-            .entries
-            .iter()
-            .find_map(|entry| Some((entry, tree.at(entry).and_then(Node::blob)?)));
-        let (entry, blob) = entry.ok_or_else(|| {
+        let is_file = |entry: &&RelPath| tree.at(entry).and_then(Node::blob).is_some();
+        let entry = build.entries.iter().find(is_file).ok_or_else(|| {
             let message = format!("{} holds no {}", build.parts[0].artifact.file, build.entries[0]);
             Error::new(Reason::InvalidArchive, message)
                 .hinted("it must be a release of Pi for this platform")
@@ -248,7 +246,7 @@ impl Prefix {
             files,
             content,
             entry: entry.clone(),
-            entry_digest: blob.digest,
+            program: Program::of(&tree, entry, build.source),
             needs_node: build.needs_node.clone(),
             node,
             launcher: None,
@@ -263,7 +261,8 @@ impl Prefix {
                 0o644,
                 &flush,
             )?;
-            drop(cache.save(&notes));
+            drop(cache.save_for_all(&notes));
+            installed.program.remember(root.path(), &notes)?;
             flush.dir(&notes).and_then(|()| flush.finish(&staging))
         };
         let (answer, settled) = threads::both(trial, settle);

@@ -11,7 +11,7 @@ use tempfile::SpooledTempFile;
 
 use super::modules::Name;
 use super::npmrc::Npmrc;
-use crate::sys::http::{self, Client, Failure, StatusCode, Uri};
+use crate::sys::http::{self, Client, Failure, HeaderValue, Uri};
 use crate::sys::progress::Progress;
 use crate::sys::{Context, Dir, Error, Reason, Result, archive};
 
@@ -97,10 +97,12 @@ impl Network {
         progress: &Progress,
     ) -> Result<SpooledTempFile> {
         let (npmrc, _) = self.session()?;
-        let get = |url: &Uri| self.download(url, Some(npmrc), archive::MAX_BYTES, progress);
+        let registry = npmrc.url(name, "")?;
+        let credentials = |url: &Uri| npmrc.authorization(url, &registry);
+        let get = |url: &Uri| self.download(url, &credentials, archive::MAX_BYTES, progress);
         let usual = npmrc.url(name, &format!("{name}/-/{}-{version}.tgz", name.unscoped()))?;
         let tarball = get(&usual).or_else(|failure| {
-            if failure.status != Some(StatusCode::NOT_FOUND) {
+            if failure.status.is_none() || failure.retry_after.is_some() {
                 return Err(failure);
             }
             // Some registries keep tarballs elsewhere, and only the package's document says where.
@@ -125,13 +127,13 @@ impl Network {
         limit: u64,
         progress: &Progress,
     ) -> Result<SpooledTempFile> {
-        Ok(self.download(url, None, limit, progress)?)
+        Ok(self.download(url, &|_| None, limit, progress)?)
     }
 
     fn download(
         &self,
         url: &Uri,
-        credentials: Option<&Npmrc>,
+        credentials: &dyn Fn(&Uri) -> Option<HeaderValue>,
         limit: u64,
         progress: &Progress,
     ) -> Result<SpooledTempFile, Failure> {
@@ -140,7 +142,7 @@ impl Network {
         let scratch = self.scratch();
         http::retrying(|| {
             let mut file = SpooledTempFile::new_in(IN_MEMORY, &scratch);
-            let mut response = client.get(url, &|url| credentials?.authorization(url))?;
+            let mut response = client.get(url, credentials)?;
             response.stream(limit, &mut |piece| {
                 progress.counting(&mut file).write_all(piece).at("keep a download in", &scratch)
             })?;

@@ -105,6 +105,12 @@ pub fn checkout(
     let Some(bytes) = files.get(MANIFEST) else { return Ok(Default::default()) };
     let mut manifest: Map<String, Value> = serde_json::from_slice(text::strip_bom(bytes))
         .map_err(|cause| failure(what, &format!("its {MANIFEST} is invalid: {cause}")))?;
+    // Left out, their dependencies would be missing, and their names be looked up in a registry.
+    if manifest.get("workspaces").is_some_and(|list| !list.is_null() && *list != json!([])) {
+        return Err(failure(what, "it has npm workspaces, which a lock cannot hold")
+            .because(Reason::Unsupported)
+            .hinted("use its package from a registry, or list it in a layer that has no lock"));
+    }
     let has_script =
         |name: &&str| manifest.get("scripts").is_some_and(|all| all[*name].is_string());
     let wants_script = INSTALL_SCRIPTS.iter().any(has_script);

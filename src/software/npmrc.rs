@@ -100,8 +100,15 @@ impl Npmrc {
         })
     }
 
+    /// The credentials for `url`, in a download from `registry`. As in npm, an address that has none
+    /// gets the registry's if it is on the same server: GitLab keeps tarballs under another path.
+    pub fn authorization(&self, url: &Uri, registry: &Uri) -> Option<HeaderValue> {
+        let is_same_server = http::origin(url) == http::origin(registry);
+        self.keyed(url).or_else(|| self.keyed(registry).filter(|_| is_same_server))
+    }
+
     /// The credentials whose key is the longest that `url` starts with, by whole path segments.
-    pub fn authorization(&self, url: &Uri) -> Option<HeaderValue> {
+    fn keyed(&self, url: &Uri) -> Option<HeaderValue> {
         let origin = http::origin(url);
         // A key has no scheme, and must not let a secure registry's token travel in the clear.
         if !http::is_https(url) && !self.is_registry(&origin) {
@@ -193,7 +200,7 @@ mod tests {
             ("https://a.test:8443/npm/x", None),
             ("https://a.test.example/npm/x", None),
         ] {
-            let sent = npmrc.authorization(&url.parse().unwrap());
+            let sent = npmrc.keyed(&url.parse().unwrap());
             assert_eq!(sent.as_ref().map(|value| value.to_str().unwrap()), expected, "{url}");
         }
     }

@@ -10,6 +10,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::launcher::{self, Launcher};
+use super::program::Program;
 use crate::setup::PiSource;
 use crate::store::sealed;
 use crate::sys::{self, Digest, Dir, Error, Kind, Lock, LockMode, Reason, RelPath, Result, signal};
@@ -33,7 +34,7 @@ pub struct Installed {
     /// Identifies the names, bytes and executable bits of its files.
     pub content: Digest,
     pub entry: RelPath,
-    pub entry_digest: Digest,
+    pub(super) program: Program,
     pub needs_node: Option<String>,
     pub node: Option<PathBuf>,
     /// The digest of the launcher that last made it current.
@@ -45,6 +46,14 @@ pub struct Installed {
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
     pub versions: Vec<Installed>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Removal<'a> {
+    All,
+    /// One build, by its [`Installed::name`].
+    Folder(&'a Version),
+    EveryBuild(&'a Version),
 }
 
 pub struct Prefix {
@@ -196,20 +205,22 @@ impl Prefix {
         Dir::create_all(&self.path.join(launcher::FOLDER), &mut held.created)
     }
 
-    /// What removing `version` would remove: every version, if none is named.
-    pub fn removable(&self, version: Option<&Version>) -> Vec<Installed> {
-        let is_named =
-            |it: &&Installed| version.is_none_or(|name| [&it.name, &it.version].contains(&name));
+    pub fn removable(&self, removal: Removal) -> Vec<Installed> {
+        let is_named = |it: &&Installed| match removal {
+            Removal::All => true,
+            Removal::Folder(name) => it.name == *name,
+            Removal::EveryBuild(version) => it.version == *version,
+        };
         self.versions.iter().filter(is_named).cloned().collect()
     }
 
-    /// Removes `version`, or all of them, and with the current one the launcher.
-    pub fn remove(&mut self, version: Option<&Version>) -> Result<Vec<Installed>> {
-        if self.removable(version).is_empty() && !self.path.join(RECORDS).join(STAGING).exists() {
+    /// With the current version goes the launcher.
+    pub fn remove(&mut self, removal: Removal) -> Result<Vec<Installed>> {
+        if self.removable(removal).is_empty() && !self.path.join(RECORDS).join(STAGING).exists() {
             return Ok(Vec::new());
         }
         self.hold(PATIENCE)?;
-        let removed = self.removable(version);
+        let removed = self.removable(removal);
         if self.current().is_some_and(|current| removed.contains(current)) {
             let bin = self.bin()?;
             self.remove_runner(&bin)?;

@@ -92,6 +92,11 @@ impl StatCache {
         self.added.lock().unwrap_or_else(PoisonError::into_inner).push(record);
     }
 
+    /// Saves a new cache so that other users can read it, as they can the files that it describes.
+    pub fn save_for_all(&mut self, records: &Dir) -> Result<()> {
+        records.create_with_mode(FILE, 0o644).and_then(|_| self.save(records))
+    }
+
     pub fn save(&mut self, records: &Dir) -> Result<()> {
         let added = std::mem::take(self.added.get_mut().unwrap_or_else(PoisonError::into_inner));
         if added.is_empty() && !self.needs_rewrite {

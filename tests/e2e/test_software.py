@@ -1,13 +1,16 @@
 """Real Pi and real packages from the registry, through the commands of docs/fleets.md."""
 
+import base64
 import os
+import select
 import shlex
 import shutil
+import socket
 import ssl
 import subprocess
 from dataclasses import replace
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
@@ -108,7 +111,9 @@ def mirror(home):
         subprocess.run([*command, *options], cwd=home, check=True, capture_output=True)
 
     certificate("ca")
-    leaf = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    leaf = (
+        "-addext subjectAltName=IP:127.0.0.1,DNS:mirror.invalid -addext basicConstraints=CA:FALSE"
+    )
     certificate("leaf", *f"-CA ca.pem -CAkey ca.key {leaf}".split())
     folder = write_tree(home / "mirror/v9.0.0", {})
     names = ["pi-linux-x64.tar.gz", "pi-linux-arm64.tar.gz"]
@@ -133,6 +138,31 @@ def test_a_private_authority_is_trusted_once_it_is_named(cli, home, mirror):
         assert trusting.json(*install, home / variable)["version"] == "9.0.0"
 
 
+def test_downloads_pass_through_a_proxy_that_wants_a_password(cli, home, mirror):
+    asked = set()
+
+    class Tunnel(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.add((self.path, self.headers["Proxy-Authorization"]))
+            with socket.create_connection(("127.0.0.1", int(mirror.split(":")[-1]))) as far:
+                self.send_response(200)
+                self.end_headers()
+                other = {far: self.connection, self.connection: far}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(1 << 16):
+                    other[ready].sendall(data)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        behind = cli.with_env(
+            PI_SETUP_SYSTEM_PI_RELEASES="https://mirror.invalid",
+            HTTPS_PROXY=f"http://me:p%40ss@127.0.0.1:{proxy.server_port}",
+            SSL_CERT_FILE=home / "ca.pem",
+        )
+        behind("software", "install", "--standalone", "--version", "9.0.0", "--prefix", home / "p")
+        proxy.shutdown()
+    assert asked == {("mirror.invalid:443", "Basic " + base64.b64encode(b"me:p@ss").decode())}
+
+
 @pytest.mark.root
 def test_other_users_provision_and_launch_from_roots_prefix(cli, home, mirror):
     setup = write_setup(home / "solo", {}, pi={"version": "9.0.0", "source": "standalone"})
@@ -148,6 +178,8 @@ def test_other_users_provision_and_launch_from_roots_prefix(cli, home, mirror):
 
     assert "Installed solo" in nobody("provision", setup, *places, "--offline").stdout
     assert nobody("launch", *places).stdout == "9.0.0\n"
+    caches = list((home / "prefix").rglob("stat-cache*"))
+    assert [cache.stat().st_mode & 0o777 for cache in caches] == [0o644, 0o644]
     nobody("software", "verify", "--prefix", home / "prefix")
-    refusal = nobody("software", "remove", "--prefix", home / "prefix", status=3)
+    refusal = nobody("software", "remove", "--all", "--prefix", home / "prefix", status=3)
     assert "Permission denied" in refusal.stderr

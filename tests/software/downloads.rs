@@ -43,6 +43,27 @@ fn a_tarball_that_is_elsewhere_is_found_through_the_package_document() {
 }
 
 #[test]
+fn a_tarball_under_another_path_of_the_registrys_server_gets_its_token() {
+    let world = World::new();
+    world.package("a", "1", "1.0.0");
+    world.wish("team", json!({}), json!(["npm:a@1"]));
+    world.ok("lock catalog/team");
+    let (registry, usual) = (&world.registry, tarball_path("a", "1.0.0"));
+    let (url, key) = (&registry.url, registry.url.trim_start_matches("http:"));
+    world.home.write(".npmrc", format!("registry={url}/npm\n{key}/npm/:_authToken=one\n"));
+    registry.answer(&format!("/npm{usual}"), [Answer::Status(405)]);
+    let dist = json!({"dist": {"tarball": format!("{url}/projects/7/a.tgz")}});
+    registry.put("/npm/a", json!({"versions": {"1.0.0": dist}}).to_string());
+    registry.put("/projects/7/a.tgz", registry.body(&usual));
+    let dep = tarball_path("dep", "1.0.0");
+    registry.answer(&format!("/npm{dep}"), [Answer::Redirect(dep)]);
+    world.ok("install team");
+    let asked = registry.asked();
+    assert_eq!(asked.len(), 5);
+    assert!(asked.iter().all(|it| it.authorization.as_deref() == Some("Bearer one")));
+}
+
+#[test]
 fn a_token_goes_only_to_its_own_registry() {
     const TOKEN: &str = "hunter2hunter2";
     let (world, private, storage) = (World::new(), Server::start(), Server::start());

@@ -3,9 +3,11 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use crate::archives::{program, tarball};
+use serde_json::json;
+
+use crate::archives::{file, program, tarball};
 use crate::common::Run;
-use crate::world::{World, pi_script};
+use crate::world::{PI, World, pi_script, with};
 
 fn evaluating(world: &World, code: &str) -> Command {
     let mut command = world.command("launch");
@@ -48,6 +50,8 @@ fn the_update_command_installs_into_the_same_prefix_even_with_a_space_in_it() {
             .run()
             .exits(0);
         assert_eq!(world.current(), "9.0.0");
+        let last = evaluating(&world, r#""${PATH##*:}"/pi --version"#).run().exits(0);
+        assert_eq!(last.stdout, "9.0.0\n");
     }
 }
 
@@ -64,7 +68,26 @@ fn a_tampered_program_is_not_started_even_with_its_size_and_time_kept() {
         std::fs::write(&path, script.replace("1.0.0", "6.6.6")).unwrap();
         std::fs::File::open(&path).unwrap().set_modified(modified).unwrap();
         world.refused("launch").says("is not the program that was installed");
+        world.refused("launch").says("--version 1.0.0 --standalone");
     }
+}
+
+#[test]
+fn the_scripts_behind_npms_loader_are_checked_too() {
+    let world = World::new();
+    let members =
+        [file("package/dist/cli.js", &pi_script("9.0.0")), file("package/dist/chunks/a.js", "1")];
+    let own = world.publish_members(PI, "9.0.0", &members);
+    let own = with(own, json!({"bin": {"pi": "dist/cli.js"}}));
+    world.resolves(PI, "9.0.0", json!({format!("node_modules/{PI}"): own}));
+    let chunks = world.prefix.folder(&format!("9.0.0/node_modules/{PI}/dist/chunks"));
+    world.ok("software install --version 9.0.0");
+    chunks.write("a.js", "22");
+    world.refused("launch").says("a.js is not the program that was installed");
+    chunks.remove("a.js");
+    world.refused("launch").says("a.js is not the program that was installed");
+    world.ok("software install --version 9.0.0");
+    world.ok("launch");
 }
 
 #[test]

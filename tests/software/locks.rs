@@ -169,6 +169,8 @@ fn a_git_package_is_pinned_by_commit_and_content() {
         );
     }
     git("echo two >x.ts; git commit -qam two");
+    git(r#"echo '{"workspaces": ["packages/*"]}' >package.json; git commit -qam three"#);
+    world.refused("lock catalog/team --update").says("npm workspaces");
     world.ok("fetch team --into kit");
     world.root.remove("repositories");
     world.ok("provision ./kit --offline");

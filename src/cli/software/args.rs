@@ -172,9 +172,12 @@ pub struct InstallArgs {
 pub struct RemoveArgs {
     #[command(flatten)]
     pub prefix: PrefixArg,
-    /// The version to remove [default: all]
-    #[arg(long, value_name = "V", value_parser = version)]
+    /// The version to remove, as `software` lists it
+    #[arg(long, value_name = "V", value_parser = version, required_unless_present = "all")]
     pub version: Option<Version>,
+    /// Remove every version
+    #[arg(long, conflicts_with = "version")]
+    all: bool,
     #[command(flatten)]
     pub plan: DryRunArg,
 }

@@ -9,7 +9,7 @@ use super::args::{InstallArgs, PrefixArg, RemoveArgs, RollbackArgs};
 use crate::cli::changes::ChangeState;
 use crate::cli::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::setup::{PiChoice, PiSource};
-use crate::software::{Build, Effect, Fault, Finding, Network, Prefix, Request, Switch};
+use crate::software::{Build, Effect, Fault, Finding, Network, Prefix, Removal, Request, Switch};
 use crate::sys::Result;
 use crate::sys::text::count;
 
@@ -238,7 +238,8 @@ pub fn remove(args: &RemoveArgs, output: &mut Output) -> Result<()> {
     let (mut prefix, version, dry_run) =
         (Prefix::open(&args.prefix.prefix)?, args.version.as_ref(), args.plan.dry_run);
     let was_current = prefix.current().cloned();
-    let removed = if dry_run { prefix.removable(version) } else { prefix.remove(version)? };
+    let removal = version.map_or(Removal::All, Removal::Folder);
+    let removed = if dry_run { prefix.removable(removal) } else { prefix.remove(removal)? };
     let current = was_current.as_ref().filter(|current| !removed.contains(current));
     let place = prefix.path().display();
     if output.wants_json {
