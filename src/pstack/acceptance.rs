@@ -160,9 +160,24 @@ impl Judge {
         }
     }
 
-    /// `Verified` only if every final node is.
+    /// The final nodes, and any node before one of them whose gates now refuse their checkout.
+    pub fn deciding(&self, workflow: &Workflow) -> Vec<usize> {
+        let Workflow { graph, calls, .. } = workflow;
+        let finals: Vec<_> = (0..calls.len()).filter(|&index| graph.is_final(index)).collect();
+        let speaks_against = |&index: &usize| {
+            let is_beneath = |&last: &usize| {
+                graph.follows(last, index) && calls[last].placement == calls[index].placement
+            };
+            calls[index].entry().is_some_and(|it| it.status != Status::Passed)
+                && finals.iter().any(is_beneath)
+                && self.objection(workflow, index).is_some()
+        };
+        (0..calls.len()).filter(speaks_against).chain(finals.iter().copied()).collect()
+    }
+
+    /// `Verified` only if every [deciding](Self::deciding) node is.
     pub fn verification(&self, workflow: &Workflow) -> Verification {
-        let finals = (0..workflow.calls.len()).filter(|&index| workflow.graph.is_final(index));
+        let finals = self.deciding(workflow).into_iter();
         let finals: Vec<_> =
             finals.map(|it| self.standing(&workflow.calls[it]).acceptance).collect();
         if finals.iter().all(|it| *it == Acceptance::Verified) {

@@ -251,7 +251,7 @@ pub fn conclusion(
             Ok(()) => blocked(Code::DependencyNotVerified.with(some_of(&stalled))),
         }
     } else {
-        let finals = (0..workflow.calls.len()).filter(|&index| workflow.graph.is_final(index));
+        let finals = judge.deciding(workflow).into_iter();
         match finals.filter_map(|index| judge.objection(workflow, index)).collect::<Vec<_>>() {
             objections if objections.is_empty() => (WorkflowState::Completed, None),
             objections => blocked(Code::AcceptanceBlocked.with(some_of(&objections))),

@@ -70,8 +70,8 @@ pub struct Checkout {
 #[derive(Default)]
 struct Status {
     is_staged: bool,
-    /// The paths whose content may not be the index's.
-    unstaged: BTreeSet<Vec<u8>>,
+    /// The paths whose content may not be the index's, and whether each is gone.
+    unstaged: BTreeMap<Vec<u8>, bool>,
 }
 
 impl Checkout {
@@ -118,11 +118,13 @@ impl Checkout {
     }
 
     fn survey(&self) -> Result<(Fingerprint, Vec<Unstaged>)> {
-        let (status, ids) =
-            threads::join(|| self.status(), || self.refuse_flags().and_then(|()| self.repo_ids()));
+        let identify = || refuse_blind_spots(&self.root).and_then(|()| self.repo_ids());
+        let (status, ids) = threads::join(|| self.status(), identify);
         let (Status { is_staged, unstaged }, ids) = (status?, ids?);
-        let contents = unstaged.into_par_iter().map(|path| {
-            let content = Content::at(&self.root.join(sys::os_str(&path)))?;
+        let contents = unstaged.into_par_iter().map(|(path, is_gone)| {
+            // A path that is gone may still lead somewhere, if its folder has become a link.
+            let place = self.root.join(sys::os_str(&path));
+            let content = if is_gone { Content::Deleted } else { Content::at(&place)? };
             Ok((path, content))
         });
         let contents = contents.collect::<Result<Vec<_>>>()?;
@@ -159,26 +161,11 @@ impl Checkout {
             }
             status.is_staged |= !matches!(staged, b' ' | b'?');
             if *unstaged != b' ' {
-                status.unstaged.insert(path.strip_suffix(b"/").unwrap_or(path).to_vec());
+                let path = path.strip_suffix(b"/").unwrap_or(path);
+                status.unstaged.insert(path.to_vec(), *unstaged == b'D');
             }
         }
         Ok(status)
-    }
-
-    /// Git does not look at a file that is marked skip-worktree or assume-unchanged.
-    fn refuse_flags(&self) -> Result<()> {
-        let output = Git::new(&self.root, "ls-files", &["-v", "-z"]).bytes()?;
-        let Some(marked) = git::records(&output).find(|record| !matches!(record[0], b'H' | b'M'))
-        else {
-            return Ok(());
-        };
-        let path = self.root.join(sys::os_str(&marked[2..]));
-        Err(Code::FingerprintIndexFlagsUnsupported
-            .with(format!("git is told to overlook edits to {}", path.display()))
-            .hinted(
-                "clear the mark with `git update-index --no-assume-unchanged` or \
-                 `--no-skip-worktree`, or run `git sparse-checkout disable`",
-            ))
     }
 
     /// Git works out the ids, so that a file keeps its id when it is committed through a filter.
@@ -193,12 +180,53 @@ impl Checkout {
         let mut uncommitted: BTreeMap<_, _> =
             git::differences(&diff).into_iter().map(|found| (found.path, found.after)).collect();
         for (path, content) in present {
-            if let Content::Repository { dirty: Some(digest), commit } = content {
-                uncommitted.insert(path_text(path), format!("160000 {commit} {digest}"));
+            if let Content::Repository { dirty: Some(_), .. } = content {
+                let inner = Snapshot::take(&self.root.join(sys::os_str(path)))?.uncommitted;
+                let from_here = |(name, id)| (format!("{}/{name}", path_text(path)), id);
+                uncommitted.extend(inner.into_iter().map(from_here));
             }
         }
         Ok(uncommitted)
     }
+}
+
+/// Git does not look at a file that is marked skip-worktree or assume-unchanged, nor into the folder
+/// of a submodule that is not checked out.
+fn refuse_blind_spots(root: &Path) -> Result<()> {
+    // Modes make the list several times as long, and only submodules call for them.
+    let has_submodules = root.join(".gitmodules").exists();
+    let list = Git::new(root, "ls-files", &["-v", "-z"]);
+    let output = list.with(|git| git.args(has_submodules.then_some("--stage"))).bytes()?;
+    for record in git::records(&output) {
+        let path = || {
+            let tab = record.iter().position(|&byte| byte == b'\t').filter(|_| has_submodules);
+            root.join(sys::os_str(&record[tab.unwrap_or(1) + 1..]))
+        };
+        if !matches!(record[0], b'H' | b'M') {
+            return Err(Code::FingerprintIndexFlagsUnsupported
+                .with(format!("git is told to overlook edits to {}", path().display()))
+                .hinted(
+                    "clear the mark with `git update-index --no-assume-unchanged` or \
+                     `--no-skip-worktree`, or run `git sparse-checkout disable`",
+                ));
+        }
+        if has_submodules && record[2..].starts_with(git::SUBMODULE.as_bytes()) {
+            refuse_blind_submodule(&path())?;
+        }
+    }
+    Ok(())
+}
+
+fn refuse_blind_submodule(folder: &Path) -> Result<()> {
+    if folder.is_symlink() || !folder.read_dir().is_ok_and(|mut files| files.next().is_some()) {
+        return Ok(());
+    }
+    if folder.join(".git").exists() {
+        return refuse_blind_spots(folder);
+    }
+    Err(Code::FingerprintUnsupported
+        .with(format!("git overlooks the files in {}", folder.display()))
+        .hinted("it is a submodule that is not checked out: empty it, or check it out"))
 }
 
 /// A path, and what is there.
@@ -322,6 +350,33 @@ impl Snapshot {
                 changed.insert(path);
             }
         }
-        Ok(changed.into_iter().cloned().collect())
+        let mut changed: BTreeSet<_> = changed.into_iter().cloned().collect();
+        let moved = changed.iter().filter(|path| path.ends_with('/'));
+        let inner: Vec<_> =
+            moved.map(|path| earlier.committed_in(path, checkout)).collect::<Result<_>>()?;
+        changed.extend(inner.into_iter().flatten());
+        Ok(changed.into_iter().collect())
+    }
+
+    /// The paths that commits have changed in a submodule since this snapshot; all, if it is new.
+    fn committed_in(&self, submodule: &str, checkout: &Path) -> Result<Vec<String>> {
+        let folder = checkout.join(submodule);
+        if !folder.join(".git").exists() {
+            return Ok(Vec::new());
+        }
+        let in_commit =
+            format!("{}:{}", self.fingerprint.tree_sha, submodule.trim_end_matches('/'));
+        let before = match self.uncommitted.get(submodule) {
+            Some(id) => id.strip_prefix(git::SUBMODULE).map(str::to_owned),
+            None => Git::new(checkout, "rev-parse", &["--verify", &in_commit]).text().ok(),
+        };
+        let list = ["-r", "-z", "--name-only"];
+        let diff = |commit: String| {
+            let diff = Git::new(&folder, "diff-tree", &list);
+            diff.with(|git| git.args([&commit, "HEAD", "--"])).bytes().ok()
+        };
+        let all = || Git::new(&folder, "ls-tree", &list).with(|git| git.arg("HEAD")).bytes();
+        let names = before.and_then(diff).map_or_else(all, Ok)?;
+        Ok(git::records(&names).map(|name| format!("{submodule}{}", path_text(name))).collect())
     }
 }

@@ -16,12 +16,13 @@ pub const LOCATION_VARIABLES: [&str; 6] = [
 ];
 
 /// Each of these, set otherwise, lets git overlook an edit.
-const VIGILANT: [&str; 5] = [
+const VIGILANT: [&str; 6] = [
     "core.fsmonitor=false",
     "core.untrackedCache=false",
     "core.trustctime=true",
     "core.checkStat=default",
     "core.ignoreStat=false",
+    "status.showUntrackedFiles=normal",
 ];
 
 pub struct Git {
@@ -95,10 +96,14 @@ pub fn path_text(path: &[u8]) -> String {
 
 /// A path whose mode or object differs between two trees. Each side is `MODE OBJECT`.
 pub struct Difference {
+    /// A submodule's ends with `/`, so that a glob for all that is in it matches.
     pub path: String,
     pub before: String,
     pub after: String,
 }
+
+/// How `MODE OBJECT` begins for a submodule.
+pub const SUBMODULE: &str = "160000 ";
 
 pub const RAW: [&str; 4] = ["--raw", "-z", "--no-renames", "--ignore-submodules=none"];
 
@@ -109,7 +114,11 @@ pub fn differences(output: &[u8]) -> Vec<Difference> {
         let header = String::from_utf8_lossy(records.next()?.strip_prefix(b":")?);
         let fields: Vec<_> = header.split(' ').collect();
         let side = |index: usize| Some(format!("{} {}", fields[index], fields.get(index + 2)?));
-        Some(Difference { path: path_text(records.next()?), before: side(0)?, after: side(1)? })
+        let (mut path, before, after) = (path_text(records.next()?), side(0)?, side(1)?);
+        if before.starts_with(SUBMODULE) || after.starts_with(SUBMODULE) {
+            path.push('/');
+        }
+        Some(Difference { path, before, after })
     };
     std::iter::from_fn(next).collect()
 }

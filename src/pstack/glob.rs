@@ -12,8 +12,9 @@ impl Globs {
         set.map(Self).map_err(|cause| Code::BriefIncomplete.with(format!("globs: {cause}")))
     }
 
+    /// A submodule's path ends with `/`. Both `lib` and `lib/**` match it.
     pub fn matches(&self, path: &str) -> bool {
-        self.0.is_match(path)
+        self.0.is_match(path) || path.strip_suffix('/').is_some_and(|it| self.0.is_match(it))
     }
 }
 

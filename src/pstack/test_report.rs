@@ -10,7 +10,9 @@ pub fn count(format: TestFormat, text: &str) -> Result<u64, String> {
         TestFormat::Tap => tap(text)?,
         TestFormat::Junit => junit(text)?,
     };
-    if count == 0 { Err("it holds no tests".into()) } else { Ok(count) }
+    // Node lists an empty suite like a test that passed. Only its summary tells them apart.
+    let is_empty = text.lines().any(|line| matches!(line.trim(), "# tests 0" | "<!-- tests 0 -->"));
+    if count == 0 || is_empty { Err("it holds no tests".into()) } else { Ok(count) }
 }
 
 fn tap(text: &str) -> Result<u64, String> {
@@ -106,6 +108,7 @@ mod tests {
             ("# Subtest: a\n    ok 1\n    1..1\nok 1 - a\nokay\n1..1\n", Some(1)),
             ("", None),
             ("1..0\n", None),
+            ("ok 1 - empty suite\n1..1\n# tests 0\n# suites 1\n", None),
             ("1..2\nok 1\n", None),
             ("ok 1\n", None),
             ("1..1\nok 1\n1..1\n", None),
@@ -131,6 +134,7 @@ mod tests {
             (suite("", &("<a>".repeat(50_000) + &"</a>".repeat(50_000))), Some(1)),
             (String::new(), None),
             ("<testsuites/>".into(), None),
+            ("<testsuites><testcase/>\n\t<!-- tests 0 -->\n</testsuites>".into(), None),
             (good.replace("tests=\"1\"", "tests=\"0\""), None),
             (good.replace("failures=\"0\"", "failures=\"1\""), None),
             (good.replace(" errors=\"0\"", ""), None),

@@ -165,7 +165,9 @@ pub fn verifiable(call: &Call) -> Result<(&Brief, &Start)> {
     let key = &call.node.key;
     let brief = call.brief()?;
     match (call.state, &call.start) {
-        (CallState::Completed, Some(start)) => Ok((brief, start)),
+        (CallState::Completed, Some(start)) if start.cwd.exists() => Ok((brief, start)),
+        (CallState::Completed, Some(start)) => Err(Code::InvalidState
+            .with(format!("the checkout of {key}, {}, is gone", start.cwd.display()))),
         _ => Err(Code::InvalidState.with(format!("{key} has not completed"))),
     }
 }
@@ -198,7 +200,7 @@ impl Subject<'_> {
         let nothing_required =
             required.is_empty().then(|| Code::AcceptanceBlocked.with("no gate is required"));
         let obstacle = policy_fault.or(faults.into_iter().next()).or(nothing_required);
-        let contract = self.contract();
+        let contract = self.require_reviewed().and_then(|()| self.contract());
         let (status, verdict, blocker) = match (failure, obstacle) {
             _ if !after.as_ref().is_ok_and(|after| after.matches(&self.now.fingerprint)) => {
                 (Status::Stale, Verdict::NotVerified, Some(self.disturbance()))
@@ -250,6 +252,19 @@ impl Subject<'_> {
         Code::AcceptanceBlocked
             .with(format!("{what} changed while the gates ran"))
             .hinted("have git ignore what the gates write")
+    }
+
+    /// A reader answers for the content that it read, so its gates cannot vouch for any other.
+    fn require_reviewed(&self) -> Result<()> {
+        if self.call.node.profile.writes() {
+            return Ok(());
+        }
+        match self.now.changes_since(&self.start.baseline, &self.start.cwd)? {
+            changed if changed.is_empty() => Ok(()),
+            changed => Err(Code::ReviewArtifactChanged
+                .with(format!("{} changed after the node read the checkout", some_of(&changed)))
+                .hinted("retry the node")),
+        }
     }
 
     /// Whether the report fulfils the brief. Gives its `head` if it is carried over from there.

@@ -126,3 +126,68 @@ fn every_way_to_change_a_path_out_of_scope_fails_the_node() {
         assert_has(&view["calls"]["fix"]["error"]["detail"], path);
     }
 }
+
+#[test]
+fn a_folder_may_become_a_link_to_its_new_place() {
+    let project = Project::new();
+    project.sh("mkdir src/old; echo 1 > src/old/file; git add -A; git commit -qm old");
+    let script = format!("mv src/old src/new; ln -s new src/old; {FIX}");
+    let view = project.run(json!([project.node("fix", &script)]));
+    assert_eq!(view["verification"], "verified", "{view}");
+}
+
+#[test]
+fn an_edit_that_keeps_the_size_and_the_time_is_seen() {
+    let project = Project::new();
+    project.sh("git config core.trustctime false; touch -t 202001010000 src/answer; git status");
+    let before = state(&project);
+    project.sh("sleep 1; echo 42 > src/answer; touch -t 202001010000 src/answer");
+    assert_ne!(state(&project), before);
+}
+
+fn with_submodule() -> Project {
+    let project = Project::new();
+    project.sh("git init -q ../lib; cd ../lib; touch code check; git add -A; git commit -qm lib");
+    project.sh("git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib");
+    project
+}
+
+#[test]
+fn the_scope_reaches_into_a_submodule() {
+    let project = with_submodule();
+    project.sh("git config --global status.showUntrackedFiles no; git -C lib tag start");
+    let commit = "git -C lib commit -qam edit";
+    for (index, (edit, exclude, refused)) in [
+        ("echo 1 > lib/code".into(), "**/check", None),
+        (format!("echo 1 > lib/code; {commit}"), "**/check", None),
+        ("echo 1 > lib/check".into(), "**/check", Some("lib/check")),
+        (format!("echo 1 > lib/check; {commit}"), "**/check", Some("lib/check")),
+        ("echo 1 > lib/new".into(), "lib/**", Some("lib/new")),
+        ("rm -rf lib".into(), "lib/**", Some("lib/")),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        project.sh("git -C lib reset -q --hard start; git -C lib clean -fq");
+        let mut node = project.node(&format!("fix{index}"), &format!("{edit}; {FIX}"));
+        let scope = json!({"include": ["src/**", "lib/**"], "exclude": [exclude]});
+        node["brief"]["scope"] = with(node["brief"]["scope"].clone(), scope);
+        let view = project.run(json!([node]));
+        let error = &view["calls"][format!("fix{index}")]["error"];
+        match refused {
+            None => assert_eq!(view["verification"], "verified", "{edit}: {error}"),
+            Some(path) => assert_has(&error["detail"], &format!("scope: {path}")),
+        }
+    }
+}
+
+#[test]
+fn what_git_overlooks_in_a_submodule_is_refused() {
+    let project = with_submodule();
+    project.sh("git -C lib update-index --assume-unchanged check");
+    project.pstack("verify fingerprint").exits(3).says("FLAGS_UNSUPPORTED").says("lib/check");
+    project.sh("git worktree add -q ../other");
+    project.pstack("verify fingerprint -C ../other").exits(0);
+    project.sh("echo stub > ../other/lib/code");
+    project.pstack("verify fingerprint -C ../other").exits(3).says("not checked out");
+}

@@ -142,3 +142,59 @@ fn an_edited_journal_verifies_nothing_and_spoils_no_other() {
     assert_eq!(context["unreadable"][0]["code"], "STORE_TOO_NEW");
     assert_eq!(context["workflows"][0]["calls"][0]["acceptance"], "verified");
 }
+
+#[test]
+fn a_review_does_not_vouch_for_an_edit_made_after_it() {
+    let project = Project::new();
+    let mut review = with(
+        project.node("review", "report"),
+        json!({"profile": "reviewer", "dependsOn": ["fix"]}),
+    );
+    review["brief"]["verification"] = json!([{"id": "test", "kind": "file", "path": "src/answer"}]);
+    let view = project.run(json!([project.node("fix", FIX), review]));
+    let id = text(&view["id"]);
+    let resume = format!("workflow resume {id}");
+
+    project.sh("git commit -qam fix");
+    project.pstack(&resume).exits(0);
+    project.sh("echo wrong > src/answer");
+    project.pstack(&resume).exits(1).says("REVIEW_ARTIFACT_CHANGED");
+    project.pstack(&format!("workflow retry {id} review")).exits(1).says("DEPENDENCY_NOT_VERIFIED");
+
+    project.sh("echo 42 > src/answer");
+    project.pstack(&resume).exits(0);
+}
+
+#[test]
+fn a_passing_review_does_not_outvote_the_gates_of_the_work_it_read() {
+    let project = Project::new();
+    project.allow(&["test ! -e out/broken"]);
+    let fix = gated(project.node("fix", FIX), json!([shell_gate("more", "test ! -e out/broken")]));
+    let review = with(
+        project.node("review", "report"),
+        json!({"profile": "reviewer", "dependsOn": ["fix"]}),
+    );
+    let view = project.run(json!([fix, review]));
+    let id = text(&view["id"]);
+
+    project.sh("mkdir out; touch out/broken");
+    project.pstack(&format!("verify run {id} fix")).exits(1);
+    let view = project.status(id);
+    assert_eq!((&view["state"], &view["verification"]), (&json!("blocked"), &json!("blocked")));
+    project.sh("rm out/broken");
+    project.pstack(&format!("workflow resume {id}")).exits(0);
+}
+
+#[test]
+fn integrated_work_is_verified_again_after_its_worktree_is_removed() {
+    let project = Project::new();
+    let apart = with(project.node("apart", FIX), json!({"isolation": "worktree"}));
+    let merge =
+        with(project.node("merge", FIX), json!({"profile": "integrator", "dependsOn": ["apart"]}));
+    let view = project.run(json!([apart, merge]));
+    let (id, worktree) = (text(&view["id"]), text(&view["calls"]["apart"]["cwd"]));
+
+    project.sh(&format!("git worktree remove --force {worktree}; git commit -qam fix"));
+    project.pstack(&format!("workflow resume {id}")).exits(0);
+    project.pstack(&format!("verify run {id} apart")).exits(3).says("is gone");
+}
