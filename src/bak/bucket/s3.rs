@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use md5::{Digest as _, Md5};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use super::signature::{CONTENT_HEADER, Credentials, Unsigned};
 use super::{Bucket, Range};
@@ -37,6 +37,9 @@ impl Address {
     fn of(endpoint: &Uri, bucket: &str, region: &str) -> Self {
         let scheme = endpoint.scheme_str().unwrap_or_default().to_owned();
         let authority = endpoint.authority().map_or("", |authority| authority.as_str());
+        // A proxy may drop the usual port from the Host header, which is signed.
+        let usual_port = if scheme == "https" { ":443" } else { ":80" };
+        let authority = authority.strip_suffix(usual_port).unwrap_or(authority);
         let labels: Vec<_> = endpoint.host().unwrap_or_default().split('.').collect();
         // These two take no region but their own, which is in the name.
         let (is_amazon, own_region) = match labels[..] {
@@ -47,13 +50,17 @@ impl Address {
             _ => (false, region),
         };
         let region = if region == "auto" { own_region } else { region }.to_owned();
-        // Amazon's certificate does not cover a bucket with a dot in its name.
-        if is_amazon && !bucket.contains('.') {
+        // Amazon's certificate covers one more label, and its oldest buckets' names are none.
+        let is_label = bucket.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        if is_amazon && is_label {
             let authority = format!("{bucket}.{authority}");
             return Self { scheme, authority, path: String::new(), region };
         }
+        // The server checks the signature against this one spelling of the path.
+        let respelled = |segment| encoded(Vec::from_iter(percent_decode_str(segment)));
+        let segments = endpoint.path().trim_end_matches('/').split('/').map(respelled);
+        let (path, bucket) = (Vec::from_iter(segments).join("/"), format!("/{bucket}"));
         // R2 shows its users an endpoint that ends in the bucket.
-        let (path, bucket) = (endpoint.path().trim_end_matches('/'), format!("/{bucket}"));
         let path = if path == bucket { bucket } else { format!("{path}{bucket}") };
         Self { scheme, authority: authority.to_owned(), path, region }
     }
@@ -208,7 +215,6 @@ impl Bucket for S3 {
     }
 
     fn list(&self, folder: &str, after: &str) -> Result<Vec<String>> {
-        let encoded = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
         let fixed = format!("list-type=2&prefix={}%2F", encoded(folder));
         let mut query = match after {
             "" => fixed.clone(),
@@ -235,6 +241,10 @@ impl Bucket for S3 {
             }
         }
     }
+}
+
+fn encoded(bytes: impl AsRef<[u8]>) -> String {
+    percent_encode(bytes.as_ref(), RESERVED).to_string()
 }
 
 fn text<'a>(node: roxmltree::Node<'a, '_>, name: &str) -> Option<&'a str> {
@@ -269,6 +279,14 @@ mod tests {
                 "x.r2.cloudflarestorage.com/b auto",
             ),
             ("http://store.test:9000/v1/s3", "b", "here", "store.test:9000/v1/s3/b here"),
+            (
+                "https://store.test:443/a:b+c/%7e%c3%a9",
+                "b",
+                "r",
+                "store.test/a%3Ab%2Bc/~%C3%A9/b r",
+            ),
+            ("http://[::1]:443", "b", "r", "[::1]:443/b r"),
+            ("https://s3.amazonaws.com", "Old_b", "auto", "s3.amazonaws.com/Old_b us-east-1"),
         ] {
             let Address { authority, path, region, .. } =
                 Address::of(&endpoint.parse().unwrap(), bucket, region);
