@@ -475,6 +475,8 @@ def test_pi_asks_before_it_overwrites_and_completes_from_the_cache(host, pi_on):
     write_tree(other.project, {"asking.ts": asking})
     with talking_to(pi, "--no-extensions", "--extension", "asking.ts") as conversation:
         assert conversation.command("re") == "restore|refresh"
+        # A list would take the Enter that is meant to run the command.
+        assert conversation.command("status") == ""
         assert conversation.command("restore e2e") == ""
         eventually(lambda: conversation.command("restore e2e") == f"restore {reference}")
 

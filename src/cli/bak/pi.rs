@@ -205,6 +205,10 @@ fn complete(bak: &Bak, words: &str, reply: &mut Reply) {
         }
         Some(_) => {}
     }
+    // While Pi shows a list, Enter picks from it and does not run the command.
+    if reply.completions.iter().any(|completion| completion.value == words) {
+        reply.completions.clear();
+    }
 }
 
 #[cfg(test)]
