@@ -23,6 +23,7 @@ use crate::sys::{self, Context, Error, Reason, Result};
 /// A long backup is recorded after this many sessions or bytes, so an interruption keeps them.
 const BATCH_SESSIONS: usize = 2000;
 const BATCH_BYTES: u64 = 128 << 20;
+const FOREIGN: &str = "is another project's, and this project chose the destination";
 
 #[derive(Debug, Clone, Copy)]
 pub enum Scope<'a> {
@@ -124,7 +125,18 @@ impl Bak {
         let mut stats = if is_all { load_stats(&stat_shelf) } else { StatCache::default() };
         let examiner = self.examiner(&stats);
         let (files, unlisted) = self.local_files(is_all, named)?;
+        if files.is_empty() {
+            // With a mistyped target, cron would report success for ever.
+            let found = self.target.metadata().at("read", &self.target);
+            found.map_err(|error| error.hinted("check --target"))?;
+        }
         let mut report = send(&mut writer, &files, &examiner, mode)?;
+        if let Scope::Current(path) = scope
+            && report.left.contains(path)
+            && report.failures.is_empty()
+        {
+            report.warnings.push(format!("{} is not backed up: it {FOREIGN}", path.display()));
+        }
         report.failures.extend(unlisted);
         report.warnings.append(&mut writer.warnings);
         if mode.is_dry {
@@ -183,7 +195,7 @@ impl Bak {
             .examine(&Local::at(path.to_owned()), &Catalog::default())?
         {
             Finding::Archived | Finding::Changed(_) => return Ok(()),
-            Finding::Foreign => "is another project's, and this project chose the destination",
+            Finding::Foreign => FOREIGN,
             Finding::Ignored | Finding::NotASession => "is not a Pi session",
         };
         Err(Error::new(Reason::Unsupported, format!("{} {fault}", path.display())))

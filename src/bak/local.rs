@@ -28,11 +28,19 @@ pub fn find_all(target: &Path, chosen: &[PathBuf]) -> Vec<Result<Local>> {
     let root = target.join(sessions::FOLDER);
     let projects = std::fs::read_dir(&root).into_iter().flatten().flatten().map(|e| e.path());
     let folders = projects.chain([root.clone()]).chain(chosen.iter().cloned());
-    let folders: BTreeSet<_> = (folders.filter(|folder| folder.is_dir()))
+    let folders: BTreeSet<_> = (folders.filter(|folder| may_be_folder(folder)))
         .map(|folder| sys::canonical(&folder).unwrap_or(folder))
         .collect();
     let list = |folder: &PathBuf| list(folder).unwrap_or_else(|error| vec![Err(error)]);
     folders.par_iter().flat_map_iter(list).collect()
+}
+
+/// One that cannot be examined may hold sessions, so listing it must report why.
+fn may_be_folder(path: &Path) -> bool {
+    path.metadata().map_or_else(
+        |cause| !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+        |found| found.is_dir(),
+    )
 }
 
 fn list(folder: &Path) -> Result<Vec<Result<Local>>> {
@@ -163,6 +171,7 @@ impl Examiner<'_> {
             return Err(Error::new(Reason::LimitExceeded, message));
         }
         let modified = Timestamp::try_from(found.modified().at("read", path)?).unwrap_or_default();
+        let is_rewritten = versions.iter().any(|entry| entry.record.id == header.id);
         let mut change = Change {
             path: path.clone(),
             header,
@@ -171,7 +180,7 @@ impl Examiner<'_> {
             extends: None,
             base: None,
             reading: Reading::default(),
-            is_rewritten: !versions.is_empty(),
+            is_rewritten,
             stat: *stat,
         };
 

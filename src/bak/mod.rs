@@ -106,7 +106,7 @@ impl Bak {
         }
         // Only a running Pi knows of `--session-dir` and of each project's own choice.
         let folder = self.session_folder();
-        if !folder.starts_with(self.target.join(sessions::FOLDER)) {
+        if folder.parent() != Some(&self.target.join(sessions::FOLDER)) {
             let name = short_name(folder.as_os_str().as_encoded_bytes());
             self.target_shelf()?.child("folders").note_path(&name, &folder)?;
         }

@@ -130,13 +130,8 @@ impl Bak {
         failures: &mut Vec<Failure>,
     ) -> Vec<Job<'a>> {
         let here = self.session_folder();
-        let real_here = crate::sys::canonical(&here).ok();
         let (folder, is_here) = match destination {
-            Destination::Folder(path) => {
-                let is_here = path == here
-                    || real_here.is_some() && crate::sys::canonical(path).ok() == real_here;
-                (Some(path), is_here)
-            }
+            Destination::Folder(path) => (Some(path), false),
             Destination::Here => (Some(&*here), true),
             Destination::ByProject => (None, false),
         };
@@ -253,6 +248,11 @@ impl Bak {
                 "restore into another folder, or pass --overwrite, which keeps that file beside it",
             )),
         };
+        // With `sessionDir`, projects share a folder, and `all` must not take over the others'.
+        let is_one = matches!(request.selection, Selection::One { .. });
+        if !is_one && existing == Some(record.digest) {
+            return Ok(Staged::Same);
+        }
         if job.cwd.is_none() && matches!(compare(record.digest)?, Staged::Same) {
             return Ok(Staged::Same);
         }

@@ -10,13 +10,15 @@ use serde::Serialize;
 use super::Bak;
 use super::cache::SUMMARIES;
 use super::format::{Alias, Record};
+use super::host::short_name;
 use crate::sys::text::printable;
 use crate::sys::{Error, Reason, Result};
 
 const SHOWN: usize = 10;
 const MIN_PREFIX: usize = 8;
+const TAG_DIGITS: usize = 6;
 
-/// A line of a cache's summaries. A later line for the same id may outdate it.
+/// A line of a cache's summaries. A later line for the same id and project may outdate it.
 #[derive(Clone, Copy)]
 pub struct Summary<'a> {
     milliseconds: i64,
@@ -29,8 +31,7 @@ impl<'a> Summary<'a> {
     /// The line break comes first, so that a torn line spoils no other.
     pub fn write(record: &Record, to: &mut Vec<u8>) {
         let name = record.name.as_deref().unwrap_or_default();
-        let [id, name, cwd] =
-            [&record.id, name, &record.cwd].map(|t| printable(t).replace('\t', " "));
+        let [id, name, cwd] = [&record.id, name, &record.cwd].map(field);
         write!(to, "\n{}\t{id}\t{name}\t{cwd}", record.modified.as_millisecond())
             .expect("writing to memory does not fail");
     }
@@ -41,12 +42,25 @@ impl<'a> Summary<'a> {
         Some(Self { milliseconds: milliseconds.parse().ok()?, id, text })
     }
 
+    fn name_and_cwd(&self) -> (&'a str, &'a str) {
+        self.text.split_once('\t').unwrap_or_default()
+    }
+
+    /// What names it among its host's `sessions`.
+    fn reference(&self, sessions: &[Self]) -> String {
+        if sessions.iter().filter(|other| other.id == self.id).count() > 1 {
+            return format!("{}@{}", self.id, project_tag(self.name_and_cwd().1));
+        }
+        unique_prefix(self.id, sessions.iter().map(|other| other.id)).to_owned()
+    }
+
     /// In the order of the lines, so that later passes read memory in order too.
     fn newest_of_each(lines: &'a str) -> Vec<Self> {
-        let (mut newest, mut indices) = (Vec::new(), HashMap::<&str, u32>::default());
+        let (mut newest, mut indices) = (Vec::new(), HashMap::<_, u32>::default());
         indices.reserve(lines.len() / 120);
         for summary in lines.split('\n').filter_map(Self::parse) {
-            let index = *indices.entry(summary.id).or_insert(newest.len() as u32);
+            let key = (summary.id, summary.name_and_cwd().1);
+            let index = *indices.entry(key).or_insert(newest.len() as u32);
             match newest.get_mut(index as usize) {
                 None => newest.push(summary),
                 Some(Self { milliseconds, .. }) if *milliseconds > summary.milliseconds => {}
@@ -147,12 +161,9 @@ fn find(summaries: &[(Alias, Vec<u8>)], is_match: impl Fn(&Alias, &Summary) -> b
     }
     matches.sort_unstable_by(order);
     let describe = |(alias, summary, sessions): (&Alias, &Summary, &Vec<Summary>)| {
-        let (name, cwd) = summary.text.split_once('\t').unwrap_or_default();
+        let (name, cwd) = summary.name_and_cwd();
         Match {
-            reference: format!(
-                "{alias}/{}",
-                unique_prefix(summary.id, sessions.iter().map(|s| s.id))
-            ),
+            reference: format!("{alias}/{}", summary.reference(sessions)),
             alias: alias.clone(),
             id: summary.id.to_owned(),
             name: (!name.is_empty()).then(|| name.to_owned()),
@@ -166,6 +177,15 @@ fn find(summaries: &[(Alias, Vec<u8>)], is_match: impl Fn(&Alias, &Summary) -> b
         refreshed: None,
         warnings: Vec::new(),
     }
+}
+
+fn field(text: &str) -> String {
+    printable(text).replace('\t', " ")
+}
+
+/// Tells apart the sessions that have one id, which Pi's `--session-id` allows once per project.
+pub fn project_tag(cwd: &str) -> String {
+    short_name(field(cwd))[..TAG_DIGITS].to_owned()
 }
 
 /// The start of `id` that no other id shares. Pi's ids begin with the time, so many are alike.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use super::catalog::{Catalog, Entry};
-use super::format::Alias;
-use super::search::unique_prefix;
+use super::format::{Alias, Record};
+use super::search::{project_tag, unique_prefix};
 use crate::sys::text::count;
 use crate::sys::{Error, Reason, Result};
 
@@ -36,11 +36,12 @@ impl FromStr for Selection {
     }
 }
 
-/// The newest version of each file in each project.
+/// The newest version of each session. Files of one name may be different sessions.
 pub fn newest(catalog: &Catalog) -> impl Iterator<Item = &Entry> {
     let mut newest = BTreeMap::<_, &Entry>::new();
     for entry in catalog.entries() {
-        let kept = newest.entry((&entry.record.file, &entry.record.cwd)).or_insert(entry);
+        let Record { file, id, cwd, .. } = &entry.record;
+        let kept = newest.entry((file, id, cwd)).or_insert(entry);
         if entry.age() > kept.age() {
             *kept = entry;
         }
@@ -48,25 +49,53 @@ pub fn newest(catalog: &Catalog) -> impl Iterator<Item = &Entry> {
     newest.into_values()
 }
 
-/// The version of the session `prefix` that is `earlier` steps before its newest, and how many
+/// The version of the session `reference` that is `earlier` steps before its newest, and how many
 /// lie before that one.
 pub fn version<'a>(
     alias: &Alias,
     catalog: &'a Catalog,
-    prefix: &str,
+    reference: &str,
     earlier: usize,
 ) -> Result<(&'a Entry, usize)> {
+    let (prefix, tag) = reference.split_once('@').unwrap_or((reference, ""));
+    let id = whole_id(alias, catalog, prefix)?;
+    let is_meant = |Entry { record, .. }: &&Entry| {
+        record.id == id && (tag.is_empty() || project_tag(&record.cwd).eq_ignore_ascii_case(tag))
+    };
+    let mut versions: Vec<_> = catalog.entries().filter(is_meant).collect();
+    versions.sort_unstable_by_key(|entry| entry.age());
+    let Some(newest) = versions.last() else {
+        let message = format!("`{alias}` has no session `{reference}`");
+        return Err(Error::new(Reason::NotFound, message).hinted("find it with `bak search`"));
+    };
+    // A session that a restore moved to another project keeps its file's name.
+    let projects: BTreeSet<_> = versions.iter().map(|entry| &entry.record.cwd).collect();
+    if projects.len() > 1 && versions.iter().any(|entry| entry.record.file != newest.record.file) {
+        let message = format!("{alias}/{id} is ambiguous: {} projects use that id", projects.len());
+        let shown = projects.iter().take(CANDIDATES_SHOWN);
+        let shown = shown.map(|cwd| format!("{alias}/{id}@{} for {cwd}", project_tag(cwd)));
+        let hint = format!("name the project too, as in {}", Vec::from_iter(shown).join(", "));
+        return Err(Error::new(Reason::Ambiguous, message).hinted(hint));
+    }
+    let index = (versions.len() - 1).checked_sub(earlier).ok_or_else(|| {
+        let there = count(versions.len() - 1, "earlier version");
+        Error::new(Reason::NotFound, format!("{alias}/{reference} has {there}"))
+    })?;
+    Ok((versions[index], index))
+}
+
+fn whole_id<'a>(alias: &Alias, catalog: &'a Catalog, prefix: &str) -> Result<&'a str> {
     let starts = |id: &&str| id.get(..prefix.len()).is_some_and(|s| s.eq_ignore_ascii_case(prefix));
     let ids: BTreeSet<_> = catalog.entries().map(|e| e.record.id.as_str()).filter(starts).collect();
-    let id = match (ids.get(prefix), ids.first()) {
-        (Some(id), _) => id,
-        (None, Some(id)) if ids.len() == 1 => id,
+    match (ids.get(prefix), ids.first()) {
+        (Some(id), _) => Ok(id),
+        (None, Some(id)) if ids.len() == 1 => Ok(id),
         (None, None) => {
             let message = format!("`{alias}` has no session whose id starts with `{prefix}`");
-            return Err(match catalog.position.gaps.first() {
+            Err(match catalog.position.gaps.first() {
                 Some(gap) => Error::new(Reason::Damaged, format!("{message}, but {gap}")),
                 None => Error::new(Reason::NotFound, message).hinted("find it with `bak search`"),
-            });
+            })
         }
         (None, Some(_)) => {
             let shown = ids.iter().rev().take(CANDIDATES_SHOWN);
@@ -74,14 +103,7 @@ pub fn version<'a>(
                 shown.map(|id| format!("{alias}/{}", unique_prefix(id, ids.iter().copied())));
             let message = format!("{alias}/{prefix} is ambiguous: {} sessions start so", ids.len());
             let hint = format!("give more of the id, as in {}", Vec::from_iter(shown).join(", "));
-            return Err(Error::new(Reason::Ambiguous, message).hinted(hint));
+            Err(Error::new(Reason::Ambiguous, message).hinted(hint))
         }
-    };
-    let mut versions: Vec<_> = catalog.entries().filter(|entry| entry.record.id == *id).collect();
-    versions.sort_unstable_by_key(|entry| entry.age());
-    let index = (versions.len() - 1).checked_sub(earlier).ok_or_else(|| {
-        let there = count(versions.len() - 1, "earlier version");
-        Error::new(Reason::NotFound, format!("{alias}/{prefix} has {there}"))
-    })?;
-    Ok((versions[index], index))
+    }
 }

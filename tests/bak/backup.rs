@@ -136,13 +136,37 @@ fn sessions_are_found_wherever_pi_keeps_them() {
         host.project.folder("local"),
         host.home.folder("from-variable"),
         host.home.folder("from-flag"),
+        host.target.folder("sessions/work/from-flag"),
     ];
     let sessions =
         Vec::from_iter((0..).zip(&folders).map(|(n, at)| Session::new(at, &format!("s{n}"), "/p")));
-    assert_eq!(host.after_turn(&sessions[5])["operation"], json!(null));
+    for session in &sessions[5..] {
+        assert_eq!(host.after_turn(session)["operation"], json!(null));
+    }
     assert_eq!(world.objects("/log/"), []);
     host.command("backup").env("PI_CODING_AGENT_SESSION_DIR", &folders[4].0).run().exits(0);
     assert_eq!(world.restored(), Vec::from_iter(sessions.iter().map(Session::pair)));
+}
+
+#[test]
+fn a_target_that_is_not_there_is_no_success() {
+    let world = World::new();
+    let host = world.named_host("desk");
+    host.ok("backup").says("Nothing to do");
+    host.target.remove("");
+    let mut backup = host.command("backup");
+    backup.env("PI_BAK_S3_ENDPOINT", world.endpoint("store")).run().exits(3).says("agent");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_folder_that_cannot_be_examined_is_reported() {
+    let world = World::new();
+    let host = world.named_host("desk");
+    let session = host.session("s1");
+    host.target.link("sessions/--loop--", "--loop--");
+    host.run("backup").exits(3).says("--loop--");
+    assert_eq!(world.restored(), [session.pair()]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Where sessions go, and what is never overwritten.
 
+use serde_json::json;
+
 use crate::rig::{Session, World, texts};
 
 #[test]
@@ -109,4 +111,54 @@ fn sessions_stay_private_and_no_link_is_written_through() {
     assert!(!host.project.has("victim"));
     host.ok("restore all new");
     assert_eq!(host.project.mode(&format!("new/{}", session.name)), 0o600);
+}
+
+#[test]
+fn different_sessions_with_one_file_name_all_come_back() {
+    let world = World::new();
+    let host = world.named_host("desk");
+    let headers = ["a", "b"].map(|id| {
+        let header = format!("{}\n", json!({"type": "session", "id": id, "cwd": "/w"}));
+        host.target.write(&format!("sessions/{id}/session.jsonl"), &header);
+        host.ok("backup").never_says("rewritten");
+        header
+    });
+    let mut restored = Vec::from_iter(world.restored().into_iter().map(|(_, text)| text));
+    restored.sort();
+    assert_eq!(restored, headers);
+}
+
+#[test]
+fn an_id_that_two_projects_use_names_two_sessions() {
+    let world = World::new();
+    let host = world.named_host("desk");
+    let files = ["shop", "blog"].map(|project| {
+        let header = json!({"type": "session", "id": "review", "cwd": format!("/w/{project}")});
+        let name = format!("{project}_review.jsonl");
+        host.target.write(&format!("sessions/--w-{project}--/{name}"), header.to_string());
+        (project, (name, header.to_string()))
+    });
+    host.ok("backup");
+    for (project, file) in files {
+        let found = host.json(&format!("search {project}"));
+        let reference = found["matches"][0]["reference"].as_str().unwrap();
+        host.run("restore desk/review out").exits(3).says(&format!("{reference} for /w/{project}"));
+        host.ok(&format!("restore {reference} {project}"));
+        assert_eq!(texts(&host.project.folder(project)), [file]);
+    }
+    host.run("restore desk/review@0 out").exits(3).says("no session `review@0`");
+}
+
+#[test]
+fn a_folder_that_projects_share_is_rebuilt_exactly_and_then_left_alone() {
+    let world = World::new();
+    let (host, other) = (world.named_host("desk"), world.host("new"));
+    let session = host.session("s1");
+    host.ok("backup");
+    let s3 = json!({"endpoint": world.endpoint("store")});
+    other.configure(json!({"sessionDir": "shared", "bak": {"s3": s3}}));
+    for line in ["restore all shared", "restore all --overwrite"] {
+        other.ok(line);
+        assert_eq!(texts(&other.project.folder("shared")), [session.pair()], "{line}");
+    }
 }

@@ -131,6 +131,10 @@ impl Host<'_> {
             "cwd": self.project.0, "folder": session.folder.0, "file": session.path(),
             "userSettings": self.target.read("settings.json"),
         }});
+        self.ask(&request)
+    }
+
+    pub fn ask(&self, request: &Value) -> Value {
         self.home.write("request", request.to_string());
         self.command("pi")
             .stdin(File::open(self.home.path("request")).unwrap())

@@ -86,6 +86,12 @@ fn a_destination_that_a_project_chose_gets_only_its_sessions() {
         host.project.write(".pi/settings.json", json!({"bak": {"s3": s3}}).to_string());
         host.ok("backup").says("1 session of other projects did not go there");
         host.command("backup").arg(foreign.path()).run().exits(3).says("another project's");
+        let reply = host.ask(&json!({"ask": "backup", "session": {
+            "cwd": host.project.0, "folder": foreign.folder.0, "file": foreign.path(),
+            "userSettings": host.target.read("settings.json"),
+            "projectSettings": host.project.read(".pi/settings.json"),
+        }}));
+        assert!(reply["warnings"][0].as_str().unwrap().contains("is not backed up"));
         host.project.remove("out");
         host.ok("restore all out");
         assert_eq!(crate::rig::texts(&host.project.folder("out")), [own.pair()]);
