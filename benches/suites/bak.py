@@ -20,6 +20,8 @@ PROJECTS = 10
 # These spare rclone its requests for each file, other than the transfer.
 RCLONE_FLAGS = ["--transfers=16", "--checkers=16", "--fast-list", "--s3-no-check-bucket"]
 RCLONE_UP = [*RCLONE_FLAGS, "--s3-no-head", "--update", "--use-server-modtime"]
+# Like bak, it then hashes a body only for its MD5.
+RCLONE_UP.append("--s3-use-unsigned-payload=true")
 
 
 @contextmanager
