@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -138,8 +139,10 @@ def agent(cli, pi, model, home, target, engine):
     wrapper.chmod(0o755)
     (home / "started").touch()
     (home / "received").touch()
-    program = pi.program.with_env(COMPUTER_USE_LINUX_BIN=wrapper, **desktops.nowhere(home))
-    return Agent(Pi(program), model, home)
+    # The engine puts a socket there, and a socket's path can have only 107 bytes.
+    with TemporaryDirectory() as short:
+        nowhere = desktops.nowhere(Path(short))
+        yield Agent(Pi(pi.program.with_env(COMPUTER_USE_LINUX_BIN=wrapper, **nowhere)), model, home)
 
 
 def test_pi_reads_a_dialog_types_into_it_and_clicks_ok(agent, desktop, target):
