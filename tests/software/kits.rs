@@ -149,6 +149,6 @@ fn provision_with_pstack_places_the_runner_and_spares_someone_elses() {
     let mut runner = world.program(world.prefix.path("bin/pstack-runner"));
     assert_eq!(runner.arg("migrate").run().exits(0).json()["dryRun"], true);
     assert_eq!(world.json("provision team --with pstack")["state"], "unchanged");
-    world.ok("software remove --all");
+    world.ok("software remove");
     assert!(!world.prefix.has("bin/pstack-runner"));
 }

@@ -32,7 +32,7 @@ fn reads_and_plans_create_nothing_and_a_repeat_changes_nothing() {
     let world = World::new();
     let line = world.installing(&release("1.0.0"));
     world.ok("software").says("No Pi is installed");
-    world.ok("software remove --all").says("Nothing to do");
+    world.ok("software remove").says("Nothing to do");
     world.refused("software verify");
     assert_eq!(world.json(&format!("{line} --dry-run"))["state"], "planned");
     assert!(!world.prefix.0.exists());
@@ -40,7 +40,7 @@ fn reads_and_plans_create_nothing_and_a_repeat_changes_nothing() {
     world.ok(&line);
     let before = world.prefix.snapshot();
     assert_eq!(world.json(&line)["state"], "unchanged");
-    world.ok("software remove --all --dry-run").says("Would remove");
+    world.ok("software remove --dry-run").says("Would remove");
     assert_eq!(world.prefix.snapshot(), before);
 }
 
@@ -120,7 +120,6 @@ fn a_second_build_of_a_version_leaves_the_first_as_it_is() {
     assert_eq!(world.prefix.folder("1.0.0").snapshot(), first);
     assert_eq!(world.json("rollback")["version"], "1.0.0");
     world.ok("rollback");
-    world.run("software remove").exits(2).says("--version");
     assert_eq!(world.json("software remove --version 1.0.0")["removed"], json!(["1.0.0"]));
     world.ok("software remove --version 1.0.0").says("Nothing to do");
     assert_eq!(world.current(), "1.0.0");
@@ -147,7 +146,7 @@ fn in_a_shared_prefix_only_what_we_recorded_is_replaced_or_removed() {
     world.ok("software remove --version 3.0.0").says("--to 1.0.0");
     world.refused("launch").says("no Pi is current");
     world.ok("rollback --to 1.0.0");
-    world.ok("software remove --all");
+    world.ok("software remove");
     assert_eq!(world.prefix.snapshot(), theirs);
 }
 
@@ -210,7 +209,7 @@ fn a_standalone_version_is_pinned_by_its_published_digests() {
     world.ok("lock catalog/solo");
     world.refused("fetch solo --into kit --platform windows/x64").says("no standalone archive");
     world.ok("fetch solo --into kit");
-    world.ok("software remove --all");
+    world.ok("software remove");
     world.ok("provision ./kit --offline");
     assert_eq!(world.current(), "9.0.0");
 }

@@ -172,12 +172,9 @@ pub struct InstallArgs {
 pub struct RemoveArgs {
     #[command(flatten)]
     pub prefix: PrefixArg,
-    /// The version to remove, as `software` lists it
-    #[arg(long, value_name = "V", value_parser = version, required_unless_present = "all")]
+    /// The version to remove, as `software` lists it [default: every version]
+    #[arg(long, value_name = "V", value_parser = version)]
     pub version: Option<Version>,
-    /// Remove every version
-    #[arg(long, conflicts_with = "version")]
-    all: bool,
     #[command(flatten)]
     pub plan: DryRunArg,
 }
