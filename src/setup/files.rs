@@ -171,10 +171,13 @@ impl Reader {
 
     /// Lists these paths of the agent directory, where they exist.
     pub fn roots<'a>(&self, roots: impl IntoIterator<Item = &'a RelPath>) -> Result<Files> {
-        let mut all = Files::default();
+        let (mut all, listed) = (Files::default(), Dir::open(&self.agent)?.names()?);
         for root in roots {
             let path = root.beneath(&self.agent);
-            if path.symlink_metadata().is_ok() {
+            // Where letter case is ignored, `AGENTS.MD` would find `AGENTS.md` a second time.
+            let is_alias = layout::INSTRUCTION_FILES.iter().any(|name| root == *name)
+                && !listed.iter().any(|name| **name == *root.name());
+            if !is_alias && path.symlink_metadata().is_ok() {
                 all.extend(self.read(&path, root)?);
             }
         }

@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -98,6 +99,26 @@ def test_install_select_restore_and_remove(shipped, root):
     shipped("diff", "--exit-code", "--target", target)
     shipped("remove", "--target", target)
     assert snapshot(target) == own
+
+
+def test_check_and_save_find_each_file_once(shipped, root):
+    target = root / "my agent"
+    assert "AGENTS" not in shipped("check", "--target", target).stdout
+    shipped("save", "saved", "--target", target, "--catalog", root / "catalog")
+    assert sorted(snapshot(root / "catalog/saved/home")) == ["AGENTS.md", "settings.json"]
+
+
+def test_an_edit_that_keeps_size_and_time_is_drift(shipped, root):
+    target = root / "my agent"
+    shipped("install", root / "first", "--target", target)
+    time.sleep(0.1)
+    # By now the file is old enough for the stat cache.
+    shipped("backup", "--target", target)
+    edited = target / "prompts/both.md"
+    before = edited.stat()
+    edited.write_text("FIRST\n")
+    os.utime(edited, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "+FIRST" in shipped("diff", "--exit-code", "--target", target, status=1).stdout
 
 
 def test_recovery_of_a_change_that_was_killed_halfway(shipped, root, cli, killed_at):
