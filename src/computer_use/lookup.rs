@@ -35,7 +35,7 @@ pub fn find(target: &Path, version: &Version) -> Result<PathBuf, String> {
 
 /// The version is the extension's, which another release of ours may have installed.
 fn managed(target: &Path, version: &Version) -> Result<PathBuf> {
-    let mut helpers = Catalog::from_environment()?.find(SETUP)?.manifest.helpers.into_iter();
+    let mut helpers = Catalog::outside_the_project()?.find(SETUP)?.manifest.helpers.into_iter();
     let (name, helper) = helpers.find(|(name, _)| **name == *ENGINE).ok_or_else(|| {
         Error::new(Reason::InvalidSetup, format!("the setup `{SETUP}` has no such helper"))
     })?;

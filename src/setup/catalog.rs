@@ -36,6 +36,12 @@ impl Catalog {
         })
     }
 
+    /// For work inside a project, which may be a stranger's: a relative name is passed over.
+    pub fn outside_the_project() -> Result<Self> {
+        let is_absolute = std::env::var_os(VARIABLE).is_some_and(|it| Path::new(&it).is_absolute());
+        if is_absolute { Self::from_environment() } else { Ok(Self { user: None }) }
+    }
+
     /// Every setup, by id.
     pub fn list(&self) -> Result<Vec<Listed>> {
         let mut listed = BTreeMap::new();

@@ -18,7 +18,7 @@ const BUSY: &str = ".busy";
 /// Downloads the helper if neither copy exists, unless the target's setup pins it.
 pub fn helper_program(target: &Path, name: &Word, helper: &Helper) -> Result<PathBuf> {
     let placed = target.join(helpers::place_of(name, &helper.version, name).to_string());
-    if let Some(pinned) = pinned_digest(target, name) {
+    if let Some(pinned) = pinned_digest(target, name)? {
         return verified(placed, pinned).map_err(|error| {
             error.hinted(format!("run: {}", text::command_line("reinstall", target)))
         });
@@ -35,9 +35,14 @@ pub fn helper_program(target: &Path, name: &Word, helper: &Helper) -> Result<Pat
 }
 
 /// The user who runs Pi may be unable to read the records, as in an image that root has built.
-fn pinned_digest(target: &Path, name: &str) -> Option<Digest> {
-    let target = Target::open(target, LockMode::Shared, PATIENCE).ok()?;
-    target.state().ok()??.claims.as_ref()?.setup.locked.get(&helpers::lock_id(name)).copied()
+/// Any other fault in them may hide a pin, so it must not lead to an unpinned program.
+fn pinned_digest(target: &Path, name: &str) -> Result<Option<Digest>> {
+    let target = match Target::open(target, LockMode::Shared, PATIENCE) {
+        Err(error) if error.reason == Reason::PermissionDenied => return Ok(None),
+        target => target?,
+    };
+    let claims = target.state()?.and_then(|state| state.claims.as_ref());
+    Ok(claims.and_then(|claims| claims.setup.locked.get(&helpers::lock_id(name)).copied()))
 }
 
 fn verified(path: PathBuf, pinned: Digest) -> Result<PathBuf> {
@@ -70,7 +75,7 @@ fn download(name: &Word, helper: &Helper, cache: &Path, folder: &str) -> Result<
     if is_offline && Helper::mirror(name).is_none() {
         return Err(Error::new(Reason::Network, "PI_OFFLINE forbids the download"));
     }
-    let supply = Supply::from(Network::default());
+    let supply = Supply::from(Network::default().writing_to(cache));
     let pin = helpers::published(name, helper, &[machine.platform], &supply.network)?;
     let programs = helpers::programs(name, helper, &pin, machine)?;
 

@@ -73,6 +73,33 @@ fn pi_offline_forbids_a_download_from_the_makers() {
 }
 
 #[test]
+fn a_catalog_in_the_project_cannot_choose_the_download() {
+    let sandbox = desk("say $0");
+    let mirror = Mirror::start(&sandbox);
+    mirror.files.write("computer-use-linux-theirs", "#!/bin/sh\n");
+    mirror.files.write("computer-use-linux-theirs.sha256", Digest::of("#!/bin/sh\n").hex());
+    let builds = json!({Platform::HOST.to_string(): "theirs"});
+    let helper = json!({"version": "0.7.36", "release": mirror.url, "builds": builds});
+    sandbox.setup_with("computer-use", json!({"helpers": {NAME: helper}}), &[]);
+
+    for relative in ["catalog", "absent"] {
+        let catalog = ("PI_SETUP_SYSTEM_SETUP_CATALOG", relative);
+        let variables = [(BIN, ""), catalog, (mirror::VARIABLE, &mirror.url)];
+        let ran = Session::new(&sandbox, &variables).text();
+        assert_eq!(std::fs::read(ran).unwrap(), std::fs::read(ENGINE).unwrap());
+    }
+}
+
+#[test]
+fn a_large_download_needs_no_temporary_directory() {
+    let sandbox = desk("say done");
+    let mirror = Mirror::start(&sandbox);
+    mirror.publish("computer-use-linux-indicator", &"x".repeat(3 << 20));
+    let variables = [(BIN, ""), ("TMPDIR", "/absent"), (mirror::VARIABLE, &mirror.url)];
+    assert_eq!(Session::new(&sandbox, &variables).text(), "done");
+}
+
+#[test]
 fn a_bad_download_is_neither_run_nor_kept() {
     let digest_file = asset(NAME) + ".sha256";
     let companion = asset("computer-use-linux-indicator");

@@ -142,6 +142,20 @@ fn a_pinned_engine_that_was_changed_or_deleted_is_not_replaced_by_an_unpinned_on
 }
 
 #[test]
+fn damaged_records_do_not_turn_a_pin_off() {
+    let fleet = Fleet::new();
+    let target = &fleet.sandbox.target;
+    fleet.run("lock catalog/team").exits(0);
+    fleet.run("install team --target ROOT/agent").exits(0);
+    target.write(".pi-setup-system/state.json", "{");
+    target.write(&fleet.placed(), target.read(&fleet.placed()) + "# changed\n");
+    assert_fails(&fleet.session().call(), &["state.json", "was not sent"]);
+    target.remove("packages");
+    assert_fails(&fleet.session().call(), &["state.json", "was not sent"]);
+    assert!(running(&fleet.sandbox).is_empty() && !fleet.sandbox.home.has(".cache"));
+}
+
+#[test]
 fn a_kit_for_a_mac_has_no_engine_and_one_for_an_unpinned_linux_is_refused() {
     let fleet = Fleet::new();
     fleet.run("lock catalog/team").exits(0);
