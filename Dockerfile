@@ -5,7 +5,8 @@
 
 # The folder of the context that holds the release's archives.
 ARG ARCHIVES=dist
-ARG TARGETARCH
+# Buildah needs this declared, and older versions of Docker empty it if it has no value.
+ARG TARGETARCH=$TARGETARCH
 
 FROM scratch AS archive-amd64
 ARG ARCHIVES
