@@ -16,8 +16,9 @@ $releaseVersion = ''
 $name = 'pi-setup-system'
 $onWindows = [Environment]::OSVersion.Platform -eq 'Win32NT'
 
+# Even one that holds a slash or a space.
 function Hide-Password([string] $Url) {
-    $Url -replace '://[^/ ]*@', '://'
+    $Url -replace '://([^/]*:.*|[^/]*)@', '://***@'
 }
 
 function Get-Target {
@@ -37,7 +38,7 @@ function Get-Source([string] $Version) {
     if ($Version -match '[^0-9A-Za-z.+-]') { throw "PI_INSTALL_VERSION is not a version: $Version" }
     if ($env:PI_INSTALL_BASE_URL -match '^(https?|file)://') { return $env:PI_INSTALL_BASE_URL.TrimEnd('/') }
     if ($env:PI_INSTALL_BASE_URL) {
-        throw "PI_INSTALL_BASE_URL must start with https://, http:// or file://: $(Hide-Password $env:PI_INSTALL_BASE_URL)"
+        throw 'PI_INSTALL_BASE_URL must start with https://, http:// or file://'
     }
     if (-not $releases) {
         throw 'this copy of the installer belongs to no published release; set PI_INSTALL_BASE_URL to the folder that holds the archives and SHA256SUMS'
@@ -56,18 +57,19 @@ function Get-Folder {
 }
 
 # WebClient is the one downloader of both PowerShell 5.1 and 7 that reads file:// too.
-function Get-Download([uri] $Url) {
-    $shown = Hide-Password $Url.OriginalString
+function Get-Download([string] $Address) {
+    $shown = Hide-Password $Address
     $protocols = [Net.ServicePointManager]::SecurityProtocol
     $client = [Net.WebClient]::new()
     try {
+        $url = [uri]::new($Address)
         # Zero lets the system choose. Any other list may date from before TLS 1.2.
         if ([int] $protocols) { [Net.ServicePointManager]::SecurityProtocol = $protocols -bor 3072 }
-        if ($Url.UserInfo) {
-            $login = [Text.Encoding]::UTF8.GetBytes([uri]::UnescapeDataString($Url.UserInfo))
+        if ($url.UserInfo) {
+            $login = [Text.Encoding]::UTF8.GetBytes([uri]::UnescapeDataString($url.UserInfo))
             $client.Headers['Authorization'] = 'Basic ' + [Convert]::ToBase64String($login)
         }
-        $bytes = $client.DownloadData($Url)
+        $bytes = $client.DownloadData($url)
     } catch {
         throw "cannot download ${shown}: $($_.Exception.GetBaseException().Message)"
     } finally {

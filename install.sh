@@ -24,9 +24,9 @@ has() {
     command -v "$1" >/dev/null 2>&1
 }
 
-# Without the password of a mirror.
+# Without the password of a mirror, even one that holds a slash or a space.
 shown() {
-    printf '%s\n' "$1" | sed 's|://[^/ ]*@|://|'
+    printf '%s\n' "$1" | sed -e 's|://[^/]*:.*@|://***@|' -e 's|://[^/]*@|://***@|'
 }
 
 choose_target() {
@@ -66,7 +66,7 @@ choose_source() {
     case $base in
         https://* | http://*) has curl || has wget || fail "neither curl nor wget is installed" ;;
         file://*) ;;
-        *) fail "PI_INSTALL_BASE_URL must start with https://, http:// or file://: $(shown "$base")" ;;
+        *) fail "PI_INSTALL_BASE_URL must start with https://, http:// or file://" ;;
     esac
 }
 
@@ -117,7 +117,13 @@ transfer() {
 
 # download FILE: into $work.
 download() {
-    if ! (transfer "$base/$1") >"$work/$1" 2>"$work/log" </dev/null; then
+    status=0
+    (transfer "$base/$1") >"$work/$1" 2>"$work/log" </dev/null || status=$?
+    # Some builds of BusyBox say this and carry on, so anyone could have sent both file and sum.
+    if grep -q 'certificate validation not implemented' "$work/log"; then
+        fail "this wget cannot check the certificate of $(shown "$base")" "install curl or GNU wget"
+    fi
+    if [ "$status" != 0 ]; then
         cause=$(grep . "$work/log" | tail -n 1)
         fail "cannot download $(shown "$base/$1"): $(shown "$cause")"
     fi

@@ -275,6 +275,25 @@ def test_a_mirrors_password_is_sent_and_never_shown(installer, server, mirror):
 
 
 @both_scripts
+def test_a_password_in_a_malformed_address_is_not_shown(installer, server):
+    # With an address before the colon, a misread one still names this machine.
+    login = "127.0.0.1:hunter2/a b@"
+    for url in server.url.replace("//", f"//{login}"), server.url.replace("http://", login):
+        assert "hunter2" not in installer.with_env(PI_INSTALL_BASE_URL=url).refuses()
+
+
+@pytest.mark.parametrize("shell", ["dash"])
+def test_a_wget_that_checks_no_certificate(installer, toolbox):
+    (toolbox / "curl").unlink()
+    download = f'exec {shutil.which("curl")} --silent "$3"'
+    fake(toolbox, "wget", download)
+    installer.installs()
+    note = "wget: note: TLS certificate validation not implemented"
+    fake(toolbox, "wget", f"echo '{note}' >&2; {download}")
+    installer.refuses("cannot check the certificate", "install curl")
+
+
+@both_scripts
 def test_an_archive_that_matches_its_sum_but_is_no_archive(installer, mirror):
     archive_of(installer, mirror).write_bytes(b"\0\1\2")
     write_sums(mirror)
