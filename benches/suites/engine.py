@@ -121,6 +121,35 @@ def large(bench: Bench) -> Iterator[Row]:
     yield from switch_then_idle(bench, 2000 * bench.scale, runs=9, targets=(10, 10))
 
 
+def floor(bench: Bench) -> Iterator[Row]:
+    """The least that any tool must do: look at both trees, and durably write what differs."""
+    files = 2000 * bench.scale
+    setups, ours = two_setups(bench, files), provider(bench, OURS)
+    ours.put(setups[1])
+    copy = shutil.copytree(setups[1].folder / "home", bench.folder / "copy")
+    changed = [
+        path for path, entry in setups[0].content.items() if entry != setups[1].content[path]
+    ]
+    shell = bench.at_home(Path("/bin/sh"))
+    walk = 'cd "$0" && to=$1 && shift && { find . -size +1000G & find "$to" -size +1000G; wait; }'
+    write = ' && cp --parents --remove-destination "$@" "$to" && sync --file-system "$to"'
+
+    def by_hand(lap: Lap) -> None:
+        setup = setups[lap.number % 2]
+        lap.time(shell, "-c", walk + write, setup.folder / "home", copy, *changed)
+        require_same("cp", snapshot(copy), setup.content)
+
+    def look(lap: Lap) -> None:
+        lap.time(shell, "-c", walk, setups[0].folder / "home", copy)
+
+    contenders = selecting([ours], lambda number: setups[number % 2])
+    results = bench.race(contenders | {"`find`, `cp` and `sync`": by_hand}, runs=9)
+    yield Row(f"Floor of a switch, {files:,} files", results)
+    ours.put(setups[0])
+    results = bench.race(selecting([ours], lambda _: setups[0]) | {"`find`": look}, runs=21)
+    yield Row(f"Floor of nothing to do, {files:,} files", results)
+
+
 def small(bench: Bench) -> Iterator[Row]:
     yield from switch_then_idle(bench, 2, runs=41, targets=(2, 3))
 
@@ -239,4 +268,13 @@ def huge_file(bench: Bench) -> Iterator[Row]:
     yield Row("Install, remove and restore one 1 GB file", results, memory_limit=MEMORY_LIMIT)
 
 
-CASES: list[Case] = [large, small, unseen, store_size, big_home, backup_and_restore, huge_file]
+CASES: list[Case] = [
+    large,
+    floor,
+    small,
+    unseen,
+    store_size,
+    big_home,
+    backup_and_restore,
+    huge_file,
+]

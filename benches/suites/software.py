@@ -190,25 +190,40 @@ def archive(bench: Bench) -> Iterator[Row]:
     yield Row(work, bench.race(contenders, runs=3), memory_limit=MEMORY_LIMIT)
 
 
-def launch(bench: Bench) -> Iterator[Row]:
-    """A real start varies by more than we add, so a script of Pi's standalone size stands in."""
-    release, prefix = bench.folder / "pi.tar.gz", bench.folder / "prefix"
-    digest = write_release(release, "1.0.0", {}, padding=100 * MB)
-    bench.ours("software", "install", "--prefix", prefix, "--artifact", release, "--sha256", digest)
-
+def launch_overhead(bench: Bench, ours: Program, direct: Program, source: str) -> Row:
     def start(program: Program, arguments: list[Word], lap: Lap) -> None:
         if lap.time(program, *arguments, "--version") != "1.0.0\n":
             raise RuntimeError("another program answered")
 
     contenders: dict[str, Contender] = {
-        OURS: partial(start, bench.ours, ["launch", *places(bench.folder), "--"]),
-        "direct": partial(start, bench.at_home(prefix / "1.0.0/pi/pi"), []),
+        OURS: partial(start, ours, ["launch", *places(bench.folder), "--"]),
+        "direct": partial(start, direct, []),
     }
     results = bench.race(contenders, runs=101)
-    if direct := results.get("direct"):
-        pairs = zip(results[OURS].samples, direct.samples, strict=True)
-        results = {OURS: Result([ours - theirs for ours, theirs in pairs])}
-    yield Row("What `launch` adds to starting Pi directly", results, limit=0.005)
+    if theirs := results.get("direct"):
+        pairs = zip(results[OURS].samples, theirs.samples, strict=True)
+        results = {OURS: Result([launched - started for launched, started in pairs])}
+    return Row(f"What `launch` adds to starting {source} directly", results, limit=0.005)
 
 
-CASES: list[Case] = [pi, packages, archive, launch]
+def launch(bench: Bench) -> Iterator[Row]:
+    """A real start varies by more than we add, so a script of Pi's standalone size stands in."""
+    release, prefix = bench.folder / "pi.tar.gz", bench.folder / "prefix"
+    digest = write_release(release, "1.0.0", {}, padding=100 * MB)
+    bench.ours("software", "install", "--prefix", prefix, "--artifact", release, "--sha256", digest)
+    direct = bench.at_home(prefix / "1.0.0/pi/pi")
+    yield launch_overhead(bench, bench.ours, direct, "a standalone Pi")
+
+
+def launch_from_npm(bench: Bench) -> Iterator[Row]:
+    """Real Pi's files are checked, and then a script answers in Node's place."""
+    node = bench.folder / "node"
+    real = bench.peer("node").path
+    node.write_text(f'#!/bin/sh\n[ -z "$TIMED" ] && exec {real} "$@"\necho 1.0.0\n')
+    node.chmod(0o755)
+    online(bench.ours)("software", "install", "--prefix", bench.folder / "prefix", "--node", node)
+    ours, direct = (each.with_env(TIMED="1") for each in (bench.ours, bench.at_home(node)))
+    yield launch_overhead(bench, ours, direct, "Pi from npm")
+
+
+CASES: list[Case] = [pi, packages, archive, launch, launch_from_npm]
