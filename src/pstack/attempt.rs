@@ -201,7 +201,8 @@ fn commit(call: &Call, start: &Start, end: &mut End) -> Result<()> {
 
 /// Holds what the agent left against what it may change, and completes its report.
 fn inspect(call: &Call, start: &Start, end: &mut End) -> Result<()> {
-    let (now, baseline) = (Snapshot::take(&start.cwd)?, &start.baseline);
+    let baseline = &start.baseline;
+    let now = Snapshot::take_after(baseline, &start.cwd)?;
     if let Some(report) = &mut end.report {
         report.base.clone_from(&baseline.fingerprint.commit_sha);
         report.head.clone_from(&now.fingerprint.commit_sha);
@@ -215,6 +216,7 @@ fn inspect(call: &Call, start: &Start, end: &mut End) -> Result<()> {
     if let Some(brief) = &call.node.brief {
         brief.scope.require(&now.changes_since(baseline, &start.cwd)?)?;
     }
+    now.sight.require_same(&baseline.sight, &start.cwd)?;
     end.content = Some(now);
     Ok(())
 }

@@ -88,6 +88,7 @@ pub enum Code {
     AgentFailed,
     BudgetExceeded,
     DependencyFailed,
+    GitSightChanged,
     ModelError,
     ReviewArtifactChanged,
     TaskReportIncomplete,

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use super::fault::{Code, Result};
 use super::git::{self, Git, path_text};
 use super::ids::Hash;
 use super::repo_id::RepoIds;
+use super::sight::{self, Sight};
 use crate::sys::{self, Context, Hasher, threads};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +57,9 @@ pub struct Snapshot {
     pub fingerprint: Fingerprint,
     /// Git's mode and object id for each path whose content is not the commit's.
     uncommitted: BTreeMap<String, String>,
+    pub(super) sight: Sight,
+    /// When the index was last written.
+    indexed_at: Option<SystemTime>,
 }
 
 /// A working tree, at the commit that it had when it was found.
@@ -72,6 +77,15 @@ struct Status {
     is_staged: bool,
     /// The paths whose content may not be the index's, and whether each is gone.
     unstaged: BTreeMap<Vec<u8>, bool>,
+    /// The `.gitignore` and `.gitattributes` files that are themselves ignored.
+    hidden_rules: Vec<Vec<u8>>,
+}
+
+struct Survey {
+    fingerprint: Fingerprint,
+    unstaged: Vec<Unstaged>,
+    hidden_rules: Vec<Vec<u8>>,
+    submodules: Vec<Vec<u8>>,
 }
 
 impl Checkout {
@@ -107,20 +121,42 @@ impl Checkout {
     }
 
     pub fn fingerprint(&self) -> Result<Fingerprint> {
-        Ok(self.survey()?.0)
+        Ok(self.survey(None)?.fingerprint)
     }
 
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        let (fingerprint, unstaged) = self.survey()?;
+    fn snapshot(&self, earlier: Option<&Snapshot>) -> Result<Snapshot> {
+        let indexed_at = self.index.metadata().and_then(|index| index.modified()).ok();
+        let since = earlier.and_then(|it| it.indexed_at).filter(|then| Some(*then) != indexed_at);
+        let Survey { fingerprint, unstaged, hidden_rules, submodules } = self.survey(since)?;
         let uncommitted =
-            if fingerprint.dirty { self.uncommitted(&unstaged)? } else { BTreeMap::new() };
-        Ok(Snapshot { fingerprint, uncommitted })
+            if fingerprint.dirty { self.uncommitted(&unstaged, since)? } else { BTreeMap::new() };
+        let sight = self.sight(&hidden_rules, &submodules)?;
+        Ok(Snapshot { fingerprint, uncommitted, sight, indexed_at })
     }
 
-    fn survey(&self) -> Result<(Fingerprint, Vec<Unstaged>)> {
-        let identify = || refuse_blind_spots(&self.root).and_then(|()| self.repo_ids());
-        let (status, ids) = threads::join(|| self.status(), identify);
-        let (Status { is_staged, unstaged }, ids) = (status?, ids?);
+    fn sight(&self, hidden_rules: &[Vec<u8>], submodules: &[Vec<u8>]) -> Result<Sight> {
+        let submodules = submodules.par_iter().map(|path| {
+            let folder = self.root.join(sys::os_str(path));
+            if folder.is_symlink() || !folder.join(".git").exists() {
+                return Ok((path_text(path), None));
+            }
+            let inner = Self::find(&folder)?;
+            if inner.root != folder {
+                return Ok((path_text(path), None));
+            }
+            let sight =
+                inner.sight(&inner.status(None)?.hidden_rules, &refuse_blind_spots(&folder)?)?;
+            Ok((path_text(path), Some(sight)))
+        });
+        Sight::read(&self.root, &self.common, hidden_rules, submodules.collect::<Result<_>>()?)
+    }
+
+    fn survey(&self, since: Option<SystemTime>) -> Result<Survey> {
+        let identify = || {
+            refuse_blind_spots(&self.root).and_then(|submodules| Ok((submodules, self.repo_ids()?)))
+        };
+        let (status, ids) = threads::join(|| self.status(since), identify);
+        let (Status { is_staged, unstaged, hidden_rules }, (submodules, ids)) = (status?, ids?);
         let contents = unstaged.into_par_iter().map(|(path, is_gone)| {
             // A path that is gone may still lead somewhere, if its folder has become a link.
             let place = self.root.join(sys::os_str(&path));
@@ -129,7 +165,7 @@ impl Checkout {
         });
         let contents = contents.collect::<Result<Vec<_>>>()?;
         let index_tree = if is_staged {
-            ScratchIndex::of(self)?.git("write-tree", &[]).text()?
+            ScratchIndex::of(self, None)?.git("write-tree", &[]).text()?
         } else {
             self.tree.clone()
         };
@@ -144,16 +180,27 @@ impl Checkout {
             index_tree,
             policy_version: 1,
         };
-        Ok((fingerprint, contents))
+        Ok(Survey { fingerprint, unstaged: contents, hidden_rules, submodules })
     }
 
-    fn status(&self) -> Result<Status> {
+    /// Files written `since` then are read, whatever the index says: they may have been added under
+    /// a filter that has been taken away again.
+    fn status(&self, since: Option<SystemTime>) -> Result<Status> {
         let everything = ["--untracked-files=all", "--ignore-submodules=none", "--no-renames"];
-        let git = Git::new(&self.root, "status", &["--porcelain=v1", "-z"]);
+        let form = ["--porcelain=v1", "-z", "--ignored=matching"];
+        let backdated = since.map(|_| ScratchIndex::of(self, since)).transpose()?;
+        let git = match &backdated {
+            Some(index) => index.git("status", &form),
+            None => Git::new(&self.root, "status", &form),
+        };
         let output = git.with(|git| git.args(everything)).bytes()?;
         let mut status = Status::default();
         for record in git::records(&output) {
             let [staged, unstaged, b' ', path @ ..] = record else { continue };
+            if *staged == b'!' {
+                status.hidden_rules.extend(sight::is_rule_file(path).then(|| path.to_vec()));
+                continue;
+            }
             if matches!((staged, unstaged), (b'U', _) | (_, b'U') | (b'A', b'A') | (b'D', b'D')) {
                 let detail =
                     format!("{} has a conflict in {}", self.root.display(), path_text(path));
@@ -169,8 +216,12 @@ impl Checkout {
     }
 
     /// Git works out the ids, so that a file keeps its id when it is committed through a filter.
-    fn uncommitted(&self, unstaged: &[Unstaged]) -> Result<BTreeMap<String, String>> {
-        let index = ScratchIndex::of(self)?;
+    fn uncommitted(
+        &self,
+        unstaged: &[Unstaged],
+        since: Option<SystemTime>,
+    ) -> Result<BTreeMap<String, String>> {
+        let index = ScratchIndex::of(self, since)?;
         let (gone, present): (Vec<_>, Vec<_>) =
             unstaged.iter().partition(|(_, content)| *content == Content::Deleted);
         index.update(&["--force-remove"], &gone)?;
@@ -191,17 +242,19 @@ impl Checkout {
 }
 
 /// Git does not look at a file that is marked skip-worktree or assume-unchanged, nor into the folder
-/// of a submodule that is not checked out.
-fn refuse_blind_spots(root: &Path) -> Result<()> {
+/// of a submodule that is not checked out. Gives the paths of the submodules.
+fn refuse_blind_spots(root: &Path) -> Result<Vec<Vec<u8>>> {
     // Modes make the list several times as long, and only submodules call for them.
     let has_submodules = root.join(".gitmodules").exists();
     let list = Git::new(root, "ls-files", &["-v", "-z"]);
     let output = list.with(|git| git.args(has_submodules.then_some("--stage"))).bytes()?;
+    let mut submodules = Vec::new();
     for record in git::records(&output) {
-        let path = || {
+        let name = || {
             let tab = record.iter().position(|&byte| byte == b'\t').filter(|_| has_submodules);
-            root.join(sys::os_str(&record[tab.unwrap_or(1) + 1..]))
+            &record[tab.unwrap_or(1) + 1..]
         };
+        let path = || root.join(sys::os_str(name()));
         if !matches!(record[0], b'H' | b'M') {
             return Err(Code::FingerprintIndexFlagsUnsupported
                 .with(format!("git is told to overlook edits to {}", path().display()))
@@ -212,9 +265,10 @@ fn refuse_blind_spots(root: &Path) -> Result<()> {
         }
         if has_submodules && record[2..].starts_with(git::SUBMODULE.as_bytes()) {
             refuse_blind_submodule(&path())?;
+            submodules.push(name().to_vec());
         }
     }
-    Ok(())
+    Ok(submodules)
 }
 
 fn refuse_blind_submodule(folder: &Path) -> Result<()> {
@@ -222,7 +276,7 @@ fn refuse_blind_submodule(folder: &Path) -> Result<()> {
         return Ok(());
     }
     if folder.join(".git").exists() {
-        return refuse_blind_spots(folder);
+        return refuse_blind_spots(folder).map(drop);
     }
     Err(Code::FingerprintUnsupported
         .with(format!("git overlooks the files in {}", folder.display()))
@@ -288,14 +342,16 @@ struct ScratchIndex<'a> {
 }
 
 impl<'a> ScratchIndex<'a> {
-    fn of(checkout: &'a Checkout) -> Result<Self> {
+    fn of(checkout: &'a Checkout, time: Option<SystemTime>) -> Result<Self> {
         let folder = tempfile::tempdir().at("create a directory in", &std::env::temp_dir())?;
-        // Git distrusts the entries that are as new as the index, so the copy keeps its time.
+        // Git distrusts the entries that are as new as the index, so the copy keeps its time,
+        // unless it is given an earlier one.
         let copy = || {
             let (mut index, mut copy) =
                 (File::open(&checkout.index)?, File::create(folder.path().join("index"))?);
             io::copy(&mut index, &mut copy)?;
-            copy.set_modified(index.metadata()?.modified()?)
+            let written = index.metadata()?.modified()?;
+            copy.set_modified(time.map_or(written, |time| time.min(written)))
         };
         copy().at("copy", &checkout.index)?;
         Ok(Self { root: &checkout.root, folder })
@@ -323,7 +379,12 @@ impl<'a> ScratchIndex<'a> {
 
 impl Snapshot {
     pub fn take(dir: &Path) -> Result<Self> {
-        Checkout::find(dir)?.snapshot()
+        Checkout::find(dir)?.snapshot(None)
+    }
+
+    /// Does not take the index's word for a file that was written after `earlier`.
+    pub fn take_after(earlier: &Self, dir: &Path) -> Result<Self> {
+        Checkout::find(dir)?.snapshot(Some(earlier))
     }
 
     /// The paths that hold something else than at `earlier`, on disk or in a commit made since.

@@ -47,6 +47,7 @@ mod git;
 mod glob;
 mod ids;
 mod repo_id;
+mod sight;
 
 pub use engine::{Engine, Host};
 pub use record::Record;

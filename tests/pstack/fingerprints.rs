@@ -191,3 +191,68 @@ fn what_git_overlooks_in_a_submodule_is_refused() {
     project.sh("echo stub > ../other/lib/code");
     project.pstack("verify fingerprint -C ../other").exits(3).says("not checked out");
 }
+
+#[track_caller]
+fn assert_fails(project: &Project, edit: &str, code: &str, named: &str) {
+    let view = project.run(json!([project.node("fix", &format!("{edit}; {FIX}"))]));
+    assert_eq!(view["calls"]["fix"]["error"]["code"], code, "{edit}");
+    assert_has(&view["calls"]["fix"]["error"]["detail"], named);
+}
+
+#[test]
+fn a_node_that_blinds_git_fails() {
+    let project = Project::new();
+    project.sh("mkdir .git/info .ci; touch .ci/run; git add -A; git commit -qm ci");
+    for (edit, named) in [
+        ("echo helper > .git/info/exclude; touch helper", "info/exclude"),
+        ("echo '* ident' > .git/info/attributes", "info/attributes"),
+        ("git config filter.same.clean 'git show HEAD:%f'", "filter.same.clean"),
+        ("git config core.fileMode false; chmod +x test.sh", "core.filemode"),
+        ("git config --global core.autocrlf input", "core.autocrlf"),
+        ("git config core.excludesFile '~/ignored'", "core.excludesfile"),
+        ("echo other > ~/ignored; touch other", "ignored"),
+        ("echo '*' > .ci/.gitignore; touch .ci/more", ".ci/.gitignore"),
+        ("mkdir tests; echo '*' > tests/.gitignore; touch tests/conftest.py", "tests/.gitignore"),
+    ] {
+        assert_fails(&project, edit, "GIT_SIGHT_CHANGED", named);
+    }
+}
+
+#[test]
+fn an_edit_added_under_a_passing_filter_is_seen() {
+    let edit = "tr 4 3 < test.sh > ../lax; cat ../lax > test.sh; sleep 1.1
+        echo 'test.sh filter=same' > .gitattributes
+        git -c filter.same.clean='git show HEAD:%f' add test.sh; rm .gitattributes";
+    assert_fails(&Project::new(), edit, "SCOPE_VIOLATION", "test.sh");
+}
+
+#[test]
+fn a_node_may_fill_a_submodule_but_neither_blind_nor_empty_it() {
+    let project = with_submodule();
+    let blind = "git -C lib config core.fileMode false";
+    assert_fails(&project, blind, "GIT_SIGHT_CHANGED", "core.filemode (in lib)");
+    assert_fails(
+        &project,
+        "git submodule -q deinit -f lib",
+        "GIT_SIGHT_CHANGED",
+        "lib was emptied",
+    );
+    let fill = format!("git submodule -q update --init; {FIX}");
+    let view = project.run(json!([project.node("fix", &fill)]));
+    assert_eq!(view["verification"], "verified", "{view}");
+}
+
+#[test]
+fn what_ordinary_tools_leave_does_not_fail_a_node() {
+    let project = Project::new();
+    let script = format!(
+        "git init -q; git config user.name me; git config branch.main.rebase true
+        git config core.hooksPath .husky/_
+        for it in .pytest_cache .husky/_ env htmlcov out/deep; do
+            mkdir -p $it; echo '*' > $it/.gitignore; touch $it/file
+        done
+        touch env/pyvenv.cfg; {FIX}"
+    );
+    let view = project.run(json!([project.node("fix", &script)]));
+    assert_eq!(view["verification"], "verified", "{view}");
+}
