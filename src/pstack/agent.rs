@@ -11,7 +11,7 @@ use super::budget::{Usage, seconds};
 use super::fault::{Code, Fault, Result, word};
 use super::ids::Hash;
 use super::node::Node;
-use super::operator::Config;
+use super::operator::{Config, DEPTH_VARIABLE, depth};
 use super::report::{self, Report};
 use super::store::{Folder, HOME_VARIABLE, Store};
 use super::workflow::End;
@@ -19,17 +19,11 @@ use super::{git, prompt};
 use crate::pi::rpc::{self, Client, Event, Request};
 use crate::sys::process_tree::{Input, ProcessTree};
 
-/// Set for an agent, and so for all that it starts: how many agents deep it is.
-pub const DEPTH_VARIABLE: &str = "PSTACK_DEPTH";
 const EXTENSION: &str = include_str!("../../catalog/pstack/home/extensions/pstack/agent.ts");
 const READ_ONLY_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 const STARTUP_LIMIT: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(25);
 const MAX_ANSWER: usize = 32 << 10;
-
-pub fn depth() -> u32 {
-    std::env::var(DEPTH_VARIABLE).map_or(0, |depth| depth.parse().unwrap_or(1))
-}
 
 pub struct Agent<'a> {
     pub store: &'a Store,

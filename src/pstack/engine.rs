@@ -4,14 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::acceptance::Judge;
-use super::agent;
 use super::driver::Driver;
 use super::fault::{Code, Result};
 use super::fingerprint::{Checkout, Fingerprint};
 use super::graph::Graph;
 use super::index::{Index, Listed};
 use super::node::ThinkingLevel;
-use super::operator::{Config, Models, Policy};
+use super::operator::{self, Config, Models, Policy};
 use super::plan::{Course, Plan, Request};
 use super::record::Record;
 use super::repository::Repository;
@@ -59,7 +58,7 @@ impl Engine {
     /// Refuses the tools, our agents, and the shell of any Pi's model.
     pub fn require_operator(&self) -> Result<()> {
         let is_models_shell = std::env::var_os("PI_SESSION_ID").is_some();
-        if self.host.session.is_none() && agent::depth() == 0 && !is_models_shell {
+        if self.host.session.is_none() && operator::depth() == 0 && !is_models_shell {
             return Ok(());
         }
         Err(Code::OperatorRequired
@@ -85,7 +84,7 @@ impl Engine {
 
     /// Checks a request against the checkout and the operator's files. It stores nothing.
     pub fn plan(&self, mut request: Request) -> Result<(Plan, PlanView)> {
-        if agent::depth() >= MAX_DEPTH {
+        if operator::depth() >= MAX_DEPTH {
             return Err(Code::NestingTooDeep.with(format!("agents nest {MAX_DEPTH} deep at most")));
         }
         let root = self.store.root();

@@ -9,7 +9,7 @@ use super::brief::{Gate, GateKind};
 use super::fault::{Code, Fault, Result, some_of};
 use super::glob::Globs;
 use super::ledger::Status;
-use super::operator::Policy;
+use super::operator::{DEPTH_VARIABLE, Policy, depth};
 use super::test_report;
 use crate::pi::secrets;
 use crate::sys::process_tree::{Ending, Input, ProcessTree};
@@ -49,7 +49,7 @@ impl Outcome {
     }
 }
 
-/// All that a gate's command sees. Windows cannot start much without `SystemRoot`.
+/// All that a gate's command sees of the operator's. Windows cannot start much without `SystemRoot`.
 pub fn environment(policy: &Policy) -> BTreeMap<String, String> {
     let names: &[&str] = if cfg!(windows) { &["PATH", "SystemRoot"] } else { &["PATH"] };
     let ours = names.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
@@ -128,7 +128,8 @@ impl Bench<'_> {
             .args(arguments)
             .current_dir(self.checkout)
             .env_clear()
-            .envs(environment(self.policy));
+            .envs(environment(self.policy))
+            .env(DEPTH_VARIABLE, (depth() + 1).to_string());
         let (time, size) = (self.policy.time_limit(gate), self.policy.log_limit());
         let (ending, output) =
             ProcessTree::run(command, time, size + LOG_MARGIN, self.should_stop)?;

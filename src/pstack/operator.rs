@@ -1,4 +1,5 @@
-//! The files that only the operator writes: the policy, the configuration and the models.
+//! The files that only the operator writes: the policy, the configuration and the models. And
+//! the mark on processes that are not the operator.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,6 +17,12 @@ use crate::sys::Reason;
 
 pub const POLICY_FILE: &str = "verification-policy.json";
 pub const MAX_CONCURRENCY: usize = 16;
+/// Set for agents and gates, so that nothing they start passes for the operator: how deep they are.
+pub const DEPTH_VARIABLE: &str = "PSTACK_DEPTH";
+
+pub fn depth() -> u32 {
+    std::env::var(DEPTH_VARIABLE).map_or(0, |depth| depth.parse().unwrap_or(1))
+}
 
 /// A file that is missing gives `None`; one that is broken is refused.
 pub fn read<T>(

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::common::{Folder, Ran, Run};
-use crate::project::{FIX, Project, text, with};
+use crate::project::{FIX, Project, gated, shell_gate, text, with};
 
 const MERGE: &str = "ship ../stack.json --approve --pr 1";
 const OPEN: &str = "../details.json --approve";
@@ -255,4 +255,42 @@ fn a_stack_keeps_its_order_and_its_identity() {
     }
     it.stack(json!({"id": "upper", "numbers": [2]}));
     assert_eq!(it.blockers()[0], "FRONTIER_BASE_NOT_TRUNK");
+}
+
+#[test]
+fn code_that_a_gate_runs_cannot_approve_a_merge() {
+    let Delivery { project, hub, .. } = Delivery::ready();
+    let (binary, store) = (env!("CARGO_BIN_EXE_pi-setup-system"), project.store.as_str());
+    let home = project.sandbox.home.as_str();
+    let script = format!("HOME='{home}' PSTACK_NATIVE_HOME='{store}' '{binary}' pstack {MERGE}");
+    project.allow(&[&script]);
+    let node = gated(project.node("b", "report"), json!([shell_gate("ship", &script)]));
+    let view = project.run(json!([node]));
+    let log = text(&view["calls"]["b"]["verification"]["evidence"][1]["logPath"]);
+    assert!(std::fs::read_to_string(log).unwrap().contains("OPERATOR_REQUIRED"));
+    assert!(!hub.has("1/merged_at"));
+}
+
+#[test]
+fn a_templates_approval_is_not_passed_by_through_its_integrator() {
+    let project = &Delivery::ready().project;
+    let approval = json!([{"id": "ok", "kind": "human-approval"}]);
+    let brief = &gated(json!({"brief": project.brief("goal")}), approval)["brief"];
+    let coverage = json!({"completed": ["part"], "unresolved": []});
+    let report =
+        json!({"status": "completed", "deviations": [], "unresolved": [], "coverage": coverage});
+    project.script("integrate", &format!("report_as '{report}'"));
+    project.script("verify", "report");
+    let slices = [project.node("part", "report")];
+    let template =
+        json!({"kind": "autopilot-full", "brief": brief, "models": ["a/1"], "slices": slices});
+    let view = project.run(json!({"template": template}));
+    let (id, entry) = (text(&view["id"]), &view["calls"]["integrate"]["verification"]);
+    assert_eq!(entry["status"], "passed");
+    for line in [
+        format!("open-pr . {} ../details.json", text(&entry["id"])),
+        format!("verify run-pr {id} integrate --repo o/r --number 1"),
+    ] {
+        project.pstack(&line).exits(3).says("HUMAN_APPROVAL_REQUIRED").says("the node verify");
+    }
 }

@@ -108,12 +108,14 @@ impl Engine {
     /// The latest workflows come first, and it is nearly always in one of them.
     fn find_entry(&self, id: &str) -> Result<(Call, Entry)> {
         let listed = self.index()?.workflows.into_iter();
-        let workflows = listed.filter_map(|it| self.open(&it.id).and_then(|it| it.get()).ok());
-        let found = workflows.flat_map(|workflow| workflow.calls).find_map(|call| {
-            let entry = call.ledger.iter().find(|entry| entry.id == id)?.clone();
-            Some((call, entry))
+        let mut workflows = listed.filter_map(|it| self.open(&it.id).and_then(|it| it.get()).ok());
+        let found = workflows.find_map(|workflow| {
+            workflow.calls.iter().find_map(|call| {
+                let entry = call.ledger.iter().find(|entry| entry.id == id)?;
+                Some(workflow.require_deliverable(call).map(|()| (call.clone(), entry.clone())))
+            })
         });
-        found.ok_or_else(|| unverified(format!("there is no ledger entry {id}")))
+        found.ok_or_else(|| unverified(format!("there is no ledger entry {id}")))?
     }
 
     /// Gives its address, or `None` in a dry run.

@@ -3,12 +3,32 @@
 use super::github::{GitHub, Repo};
 use super::history::{Change, Deliveries, Witness};
 use super::pull_request::PrState;
+use crate::pstack::brief::GateKind;
 use crate::pstack::engine::Engine;
 use crate::pstack::fault::{Code, Result, word};
 use crate::pstack::fingerprint::Checkout;
 use crate::pstack::ledger::PrLink;
 use crate::pstack::record::Record;
 use crate::pstack::verify;
+use crate::pstack::workflow::{Call, Workflow};
+
+impl Workflow {
+    /// A template leaves the operator's approval out of the briefs that it derives.
+    pub(super) fn require_deliverable(&self, call: &Call) -> Result<()> {
+        let asks_approval = |it: &&Call| {
+            let mut gates = it.node.brief.iter().flat_map(|brief| &brief.verification);
+            gates.any(|gate| gate.required && gate.kind == GateKind::HumanApproval)
+        };
+        match self.calls.last().filter(asks_approval) {
+            Some(last) if self.plan.course.derived.contains(&call.brief()?.id) => {
+                Err(Code::HumanApprovalRequired
+                    .with(format!("{} does not have the brief's approval gate", call.node.key))
+                    .hinted(format!("use the node {}", last.node.key)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
 
 impl Engine {
     pub fn verify_pr(
@@ -19,6 +39,7 @@ impl Engine {
         number: u32,
     ) -> Result<()> {
         let call = record.read(|it| it.position(key).map(|index| it.calls[index].clone()))??;
+        record.read(|it| it.require_deliverable(&call))??;
         let checkout = &verify::verifiable(&call)?.1.cwd;
         repo.require_origin_of(checkout)?;
         let pr = GitHub::new(&self.store, &repo)?.pull_request(number)?;
