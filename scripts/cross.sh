@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs Cargo for any of the six release targets, with Zig as C compiler and linker.
+# Runs Cargo for one of the six release targets, with Zig as C compiler and linker.
 #
 #   scripts/cross.sh x86_64-pc-windows-gnullvm clippy -- -D warnings
 #   scripts/cross.sh x86_64-unknown-linux-musl build --profile dist
@@ -8,11 +8,10 @@
 set -euo pipefail
 
 if (($# < 2)); then
-    echo "usage: $0 TARGET[,TARGET...] build|check|clippy|test [CARGO OPTIONS]" >&2
+    echo "usage: $0 TARGET build|check|clippy|test [CARGO OPTIONS]" >&2
     exit 2
 fi
-IFS=, read -ra targets <<<"$1"
-command=$2
+target=$1 command=$2
 shift 2
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 rust=$(scripts/tool.sh rust-src)
@@ -40,6 +39,6 @@ done
 
 # The standard library gets its small sorting routines, since each use of one is a copy of it, and
 # no `backtrace` feature, since a stripped binary has no names to print.
-exec cargo-zigbuild "${command/#build/zigbuild}" --locked "${targets[@]/#/--target=}" -Ztrim-paths \
+exec cargo-zigbuild "${command/#build/zigbuild}" --locked --target "$target" -Ztrim-paths \
     -Zbuild-std=std,panic_abort,panic_unwind -Zbuild-std-features=panic-unwind,optimize_for_size \
     "$@"

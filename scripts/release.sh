@@ -37,11 +37,14 @@ trap 'rm -rf "$work"' EXIT
 stage=$work/stage
 mkdir "$stage"
 
-# In one run of Cargo, as the last step for each target uses one core only.
+# One at a time: a run of Cargo for several targets gives other bytes than a run for each alone.
 compile() {
-    local IFS=,
+    local target
     export PI_SETUP_SYSTEM_CROSS_DIR=${PI_SETUP_SYSTEM_CROSS_DIR:-${CARGO_TARGET_DIR:-$PWD/target}/cross}
-    scripts/cross.sh "${targets[*]}" build --profile dist
+    for target in "${targets[@]}"; do
+        echo "==> $target"
+        scripts/cross.sh "$target" build --profile dist
+    done
 }
 
 pack() {

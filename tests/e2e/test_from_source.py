@@ -31,7 +31,9 @@ def test_cargo_install(source, tmp_path, home, target):
     if source == "crate":
         package = ["package", "--locked", "--no-verify", "--allow-dirty", "--target-dir", tmp_path]
         run("cargo", *package, cwd=CHECKOUT)
-        shutil.unpack_archive(next(tmp_path.glob("package/*.crate")), tmp_path, "gztar")
+        shutil.unpack_archive(
+            next(tmp_path.glob("package/*.crate")), tmp_path, "gztar", filter="data"
+        )
         origin = ["--path", next(tmp_path.glob(f"{NAME}-*"))]
     else:
         run("git", "clone", "--quiet", CHECKOUT, tmp_path / "clone", cwd=tmp_path)
