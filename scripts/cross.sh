@@ -28,6 +28,8 @@ unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS
 # Zig supplies the C library and its start-up files, and links at a fixed address. Code that can
 # unwind still gets its tables.
 musl="-C link-self-contained=no -C relocation-model=static -C force-unwind-tables=no"
+# A panic names its file but not its line, so that all in one file share one record.
+musl+=" -Z location-detail=file"
 export CARGO_TARGET_{X86_64,AARCH64}_UNKNOWN_LINUX_MUSL_RUSTFLAGS="$musl"
 # Huge pages would cost mimalloc memory and start-up time. Its own `no_thp` feature turns them off
 # with a flag that Pi would inherit from `launch`.
