@@ -1,4 +1,8 @@
 //! Agent workflows whose results are verified, not claimed.
+//!
+//! A request becomes a `plan` of nodes, each with a `contract`. The `engine` runs an agent for each
+//! in a `checkout`, gathers `evidence`, and keeps it all in the `store`. `delivery` takes a verified
+//! commit to GitHub.
 
 pub mod benchmark;
 pub mod runner;
@@ -6,50 +10,23 @@ pub mod tools;
 
 pub mod delivery;
 
-pub mod context;
-mod control;
-mod credentials;
-mod engine;
-pub mod views;
+pub mod engine;
 
-mod agent;
-mod attempt;
-mod driver;
-mod prompt;
-mod templates;
+pub mod evidence;
 
-pub mod acceptance;
-mod gates;
-mod test_report;
-mod verify;
+pub mod store;
 
-pub mod contest;
-pub mod index;
-mod journal;
-mod record;
-pub mod repository;
-mod store;
-pub mod workflow;
-
-pub mod brief;
-pub mod budget;
-pub mod graph;
-pub mod ledger;
-pub mod node;
-mod operator;
 pub mod plan;
-pub mod report;
+
+pub mod contract;
+
+pub mod checkout;
 
 pub mod fault;
 pub mod fields;
-pub mod fingerprint;
-mod git;
-mod glob;
 mod ids;
-mod repo_id;
-mod sight;
 
+pub use engine::views::WorkflowView;
 pub use engine::{Engine, Host};
-pub use record::Record;
 pub use store::Store;
-pub use views::WorkflowView;
+pub use store::record::Record;

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::acceptance::Judge;
-use super::brief::Brief;
-use super::budget::Budget;
+use super::contract::brief::Brief;
+use super::engine::views::LedgerView;
 use super::engine::{Engine, Host};
+use super::evidence::acceptance::Judge;
 use super::fault::{Code, Result};
 use super::fields;
-use super::node::ThinkingLevel;
 use super::plan::Request;
-use super::record::Record;
-use super::views::LedgerView;
-use super::workflow::WorkflowState;
+use super::plan::budget::Budget;
+use super::plan::node::ThinkingLevel;
+use super::store::record::Record;
+use super::store::workflow::WorkflowState;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

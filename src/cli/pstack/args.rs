@@ -214,6 +214,6 @@ pub struct NodeArgs {
 }
 
 pub fn model(text: &str) -> Result<String, &'static str> {
-    use crate::pstack::node::{MODEL_RULE, is_model};
+    use crate::pstack::plan::node::{MODEL_RULE, is_model};
     if is_model(text) { Ok(text.to_owned()) } else { Err(MODEL_RULE) }
 }

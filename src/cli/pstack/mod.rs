@@ -14,12 +14,12 @@ use args::{ChangeArgs, NewArgs, PiArgs, VerifyCommand, WorkflowCommand};
 
 use super::Output;
 use super::output::PLAIN;
-use crate::pstack::acceptance::{Judge, Verification};
-use crate::pstack::brief::Brief;
-use crate::pstack::budget::Budget;
+use crate::pstack::contract::brief::Brief;
+use crate::pstack::engine::views::LedgerView;
+use crate::pstack::evidence::acceptance::{Judge, Verification};
 use crate::pstack::fault::{Code, Result};
 use crate::pstack::plan::Request;
-use crate::pstack::views::LedgerView;
+use crate::pstack::plan::budget::Budget;
 use crate::pstack::{Engine, Host, Record, fields};
 use crate::sys::{self, Context, process, process_tree, progress};
 

@@ -7,17 +7,17 @@ use serde_json::json;
 use crate::cli::Output;
 use crate::cli::output::{BOLD, GREEN, PLAIN, RED, YELLOW};
 use crate::pstack::WorkflowView;
-use crate::pstack::acceptance::{Acceptance, Verification};
-use crate::pstack::budget::Usage;
-use crate::pstack::context::ContextView;
+use crate::pstack::checkout::fingerprint::Fingerprint;
+use crate::pstack::engine::context::ContextView;
+use crate::pstack::engine::views::{CallView, LedgerView, PlanView};
+use crate::pstack::evidence::acceptance::{Acceptance, Verification};
+use crate::pstack::evidence::ledger::{Entry, Status};
 use crate::pstack::fault::word;
-use crate::pstack::fingerprint::Fingerprint;
-use crate::pstack::graph::Placement;
-use crate::pstack::index::Listed;
-use crate::pstack::ledger::{Entry, Status};
-use crate::pstack::repository::Approval;
-use crate::pstack::views::{CallView, LedgerView, PlanView};
-use crate::pstack::workflow::CallState;
+use crate::pstack::plan::budget::Usage;
+use crate::pstack::plan::graph::Placement;
+use crate::pstack::store::index::Listed;
+use crate::pstack::store::repository::Approval;
+use crate::pstack::store::workflow::CallState;
 
 const NOTHING_RECORDED: &str = "This was a dry run: it can be done, and nothing was recorded.";
 

@@ -9,15 +9,15 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::cases::{CASES, Case};
-use super::acceptance::Verification;
-use super::budget::Usage;
-use super::engine::{Engine, Host};
-use super::fault::{Code, Result, word};
-use super::git::Git;
-use super::operator::POLICY_FILE;
-use super::plan::Request;
-use super::store::Store;
-use super::views::WorkflowView;
+use crate::pstack::checkout::git::Git;
+use crate::pstack::engine::views::WorkflowView;
+use crate::pstack::engine::{Engine, Host};
+use crate::pstack::evidence::acceptance::Verification;
+use crate::pstack::fault::{Code, Result, word};
+use crate::pstack::plan::Request;
+use crate::pstack::plan::budget::Usage;
+use crate::pstack::store::Store;
+use crate::pstack::store::operator::POLICY_FILE;
 use crate::sys::{Context, Dir, process, progress, signal, threads};
 
 pub const RESULTS: &str = "results.json";
@@ -155,5 +155,5 @@ fn create_repository(path: &Path, case: &Case) -> Result<()> {
     dir.publish(SOURCE, case.source().as_bytes(), 0o644)?;
     dir.publish(TEST[2], case.test().as_bytes(), 0o644)?;
     Git::new(path, "init", &["--quiet", "--template="]).bytes()?;
-    super::git::commit_all(path, "Add a function and its checks")
+    crate::pstack::checkout::git::commit_all(path, "Add a function and its checks")
 }

@@ -8,11 +8,11 @@ use super::history::Deliveries;
 use super::pull_request::{Ci, PrState, PullRequest, Review};
 use super::settings::Settings;
 use super::stack::{Frontier, Stack};
-use crate::pstack::acceptance::Judge;
+use crate::pstack::evidence::acceptance::Judge;
+use crate::pstack::evidence::ledger::{Entry, Verdict};
 use crate::pstack::fault::word;
-use crate::pstack::ledger::{Entry, Verdict};
-use crate::pstack::record::Record;
 use crate::pstack::store::Store;
+use crate::pstack::store::record::Record;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]

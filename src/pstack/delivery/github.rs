@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Settings;
 use crate::pi::secrets;
+use crate::pstack::checkout::git::Git;
 use crate::pstack::fault::{Code, Fault, Result, word};
-use crate::pstack::git::Git;
 use crate::pstack::store::Store;
 use crate::sys::{Reason, process};
 

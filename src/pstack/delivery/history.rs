@@ -9,7 +9,7 @@ use super::github::Repo;
 use super::stack::{Frontier, Stack};
 use crate::pstack::fault::{Code, Result};
 use crate::pstack::ids::Hash;
-use crate::pstack::journal::{Journal, State};
+use crate::pstack::store::journal::{Journal, State};
 use crate::pstack::store::{Folder, Store};
 
 pub const APPROVAL_LIFE: SignedDuration = SignedDuration::from_mins(5);

@@ -6,16 +6,16 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::github::{GitHub, Repo};
-use crate::pstack::acceptance::Judge;
-use crate::pstack::brief::Requirements;
+use crate::pstack::checkout::fingerprint::{Checkout, Kind};
+use crate::pstack::checkout::git::Git;
+use crate::pstack::contract::brief::Requirements;
 use crate::pstack::engine::Engine;
+use crate::pstack::evidence::acceptance::Judge;
+use crate::pstack::evidence::ledger::Entry;
 use crate::pstack::fault::{Code, Fault, Result, word};
 use crate::pstack::fields;
-use crate::pstack::fingerprint::{Checkout, Kind};
-use crate::pstack::git::Git;
 use crate::pstack::ids;
-use crate::pstack::ledger::Entry;
-use crate::pstack::workflow::Call;
+use crate::pstack::store::workflow::Call;
 use crate::sys::Context;
 
 #[derive(Serialize)]

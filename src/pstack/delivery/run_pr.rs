@@ -3,14 +3,14 @@
 use super::github::{GitHub, Repo};
 use super::history::{Change, Deliveries, Witness};
 use super::pull_request::PrState;
-use crate::pstack::brief::GateKind;
+use crate::pstack::checkout::fingerprint::Checkout;
+use crate::pstack::contract::brief::GateKind;
 use crate::pstack::engine::Engine;
+use crate::pstack::evidence::ledger::PrLink;
+use crate::pstack::evidence::verify;
 use crate::pstack::fault::{Code, Result, word};
-use crate::pstack::fingerprint::Checkout;
-use crate::pstack::ledger::PrLink;
-use crate::pstack::record::Record;
-use crate::pstack::verify;
-use crate::pstack::workflow::{Call, Workflow};
+use crate::pstack::store::record::Record;
+use crate::pstack::store::workflow::{Call, Workflow};
 
 impl Workflow {
     /// A template leaves the operator's approval out of the briefs that it derives.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::pstack::budget::seconds;
 use crate::pstack::fault::{Code, Result};
-use crate::pstack::operator;
+use crate::pstack::plan::budget::seconds;
+use crate::pstack::store::operator;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,17 +4,17 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::pstack::brief::Brief;
+use crate::pstack::checkout::fingerprint::Fingerprint;
+use crate::pstack::contract::brief::Brief;
 use crate::pstack::delivery::{Deliveries, Frontier};
 use crate::pstack::engine::Engine;
+use crate::pstack::evidence::ledger::{Entry, Evidence};
 use crate::pstack::fault::{Code, Result};
-use crate::pstack::fingerprint::Fingerprint;
 use crate::pstack::ids::Hash;
-use crate::pstack::journal::{Journal, Logged, SCHEMA_VERSION};
-use crate::pstack::ledger::{Entry, Evidence};
-use crate::pstack::repository::Repository;
 use crate::pstack::store::Folder;
-use crate::pstack::workflow::Workflow;
+use crate::pstack::store::journal::{Journal, Logged, SCHEMA_VERSION};
+use crate::pstack::store::repository::Repository;
+use crate::pstack::store::workflow::Workflow;
 use crate::sys::{Context, Digest, Dir};
 
 type Table<T> = std::collections::BTreeMap<String, T>;

@@ -7,16 +7,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::pstack::budget::{Budget, Usage};
 use crate::pstack::engine::Engine;
 use crate::pstack::fault::{Code, Result};
 use crate::pstack::fields;
-use crate::pstack::graph::{Graph, Placement};
 use crate::pstack::ids::{self, Hash};
-use crate::pstack::node::{Node, Profile};
+use crate::pstack::plan::budget::{Budget, Usage};
+use crate::pstack::plan::graph::{Graph, Placement};
+use crate::pstack::plan::node::{Node, Profile};
 use crate::pstack::plan::{Course, Plan};
-use crate::pstack::record::Record;
-use crate::pstack::workflow::{CallState, Change, End, WorkflowState};
+use crate::pstack::store::record::Record;
+use crate::pstack::store::workflow::{CallState, Change, End, WorkflowState};
 use crate::sys::{Dir, Flush};
 
 const WORKFLOWS: &str = "workflows";

@@ -6,19 +6,19 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::pstack::acceptance::{Judge, Verification};
-use crate::pstack::credentials::UsableModels;
-use crate::pstack::driver::Driver;
+use crate::pstack::checkout::fingerprint::Checkout;
 use crate::pstack::engine::Engine;
+use crate::pstack::engine::credentials::UsableModels;
+use crate::pstack::engine::driver::Driver;
+use crate::pstack::evidence::acceptance::{Judge, Verification};
 use crate::pstack::fault::{Code, Fault, Result, word};
 use crate::pstack::fields;
-use crate::pstack::fingerprint::Checkout;
 use crate::pstack::ids::Hash;
-use crate::pstack::node::{MODEL_RULE, is_model};
-use crate::pstack::operator::Policy;
-use crate::pstack::record::Record;
-use crate::pstack::repository::Repository;
-use crate::pstack::workflow::{Change, WorkflowState};
+use crate::pstack::plan::node::{MODEL_RULE, is_model};
+use crate::pstack::store::operator::Policy;
+use crate::pstack::store::record::Record;
+use crate::pstack::store::repository::Repository;
+use crate::pstack::store::workflow::{Change, WorkflowState};
 use crate::sys::{progress, signal};
 
 /// A look at a workflow's status holds its lease for a moment.

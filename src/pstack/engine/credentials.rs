@@ -1,0 +1,65 @@
+//! Which models Pi has a credential for.
+
+use std::time::{Duration, Instant};
+
+use super::Engine;
+use crate::pi::rpc::{Client, Event, Request};
+use crate::pstack::fault::{Code, Result};
+use crate::pstack::store::operator::Config;
+use crate::sys::process_tree::{Input, ProcessTree};
+use crate::sys::signal;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct UsableModels(Vec<String>);
+
+impl UsableModels {
+    pub fn require(&self, model: &str) -> Result<()> {
+        if self.0.iter().any(|it| it.eq_ignore_ascii_case(model)) {
+            return Ok(());
+        }
+        Err(Code::AuthenticationUnavailable
+            .with(format!("Pi does not know the model {model}, or has no credential for it"))
+            .hinted("see `pi --list-models`, with PI_CODING_AGENT_DIR set to the agent directory"))
+    }
+}
+
+impl Engine {
+    /// Asks a Pi that is set up like the agents. No model is called.
+    pub fn usable_models(&self) -> Result<UsableModels> {
+        let [program, arguments @ ..] = &self.host.pi[..] else {
+            return Err(Code::AgentFailed
+                .with("there is no pi on PATH")
+                .hinted("name it with --pi"));
+        };
+        let mut command = ProcessTree::command(program, Input::Stream)?;
+        command.args(arguments).args(["--no-session", "--no-extensions"]);
+        for extension in Config::read(self.store.root())?.extensions {
+            command.arg("--extension").arg(extension);
+        }
+        if let Some(dir) = &self.host.agent_dir {
+            // Pi would create it.
+            if !dir.is_dir() {
+                let detail = format!("there is no agent directory {}", dir.display());
+                return Err(Code::AuthenticationUnavailable.with(detail));
+            }
+            command.env("PI_CODING_AGENT_DIR", dir).current_dir(dir);
+        }
+        command.env("PI_SKIP_VERSION_CHECK", "1");
+        let (mut pi, started) = (Client::start(command)?, Instant::now());
+        pi.send(&Request::GetAvailableModels);
+        while started.elapsed() < PATIENCE {
+            signal::check()?;
+            let event = pi.next(Duration::from_millis(25));
+            let event =
+                event.map_err(|error| Code::AuthenticationUnavailable.with(error.message))?;
+            if let Some(Event::Response { data, .. }) = event {
+                let models = data["models"].as_array().into_iter().flatten().filter_map(|model| {
+                    Some(format!("{}/{}", model["provider"].as_str()?, model["id"].as_str()?))
+                });
+                return Ok(UsableModels(models.collect()));
+            }
+        }
+        Err(Code::AgentFailed.with("Pi did not answer within two minutes"))
+    }
+}
