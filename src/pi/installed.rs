@@ -14,12 +14,12 @@ pub const RESOURCE_KEYS: [&str; 4] = ["extensions", "skills", "prompts", "themes
 
 /// What a `package.json` says.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Package {
     pub version: Option<String>,
     pub dependencies: BTreeMap<String, IgnoredAny>,
-    #[serde(rename = "optionalDependencies")]
     pub optional_dependencies: BTreeMap<String, IgnoredAny>,
+    pub peer_dependencies: BTreeMap<String, IgnoredAny>,
     pub pi: Option<Resources>,
 }
 
@@ -37,6 +37,12 @@ impl Package {
     /// Like Pi, this takes a manifest that it cannot read for none.
     pub fn in_folder(folder: &Path) -> Option<Self> {
         Self::parse(&std::fs::read(folder.join("package.json")).ok()?)
+    }
+
+    /// Its dependencies of every kind that npm installs for a user.
+    pub fn may_load(&self) -> impl Iterator<Item = &str> {
+        let kinds = [&self.dependencies, &self.optional_dependencies, &self.peer_dependencies];
+        kinds.into_iter().flat_map(BTreeMap::keys).map(String::as_str)
     }
 
     /// The dependencies that it cannot do without, and that Pi does not supply.

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use semver::{Version, VersionReq};
+use semver::Version;
 
+use crate::pi::installed;
 use crate::sys::{self, Context, Error, Reason, Result, process};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -54,7 +55,20 @@ fn fitting(path: &Path, range: &str) -> Result<PathBuf> {
 /// A range that only npm can read passes; Pi is still started before it becomes current.
 fn satisfies(version: &Version, range: &str) -> bool {
     let release = Version::new(version.major, version.minor, version.patch);
-    range
-        .split("||")
-        .any(|part| VersionReq::parse(part).map_or(true, |part| part.matches(&release)))
+    installed::satisfies(&release.to_string(), range).unwrap_or(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_means_what_it_does_to_npm_and_an_unreadable_one_passes() {
+        let nightly = Version::parse("24.1.0-nightly1").unwrap();
+        for (range, fits) in
+            [(">=22.19.0", true), (">=20 <24", false), ("24.0.0", false), ("current", true)]
+        {
+            assert_eq!(satisfies(&nightly, range), fits, "{range}");
+        }
+    }
 }

@@ -1,17 +1,15 @@
 //! The trees that Pi installed for a setup's packages, which `--exact` spares.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use std::collections::BTreeSet;
 
 use super::Texts;
 use super::claims::Sides;
 use crate::pi::entries::package_source;
+use crate::pi::installed::Package;
 use crate::pi::layout::SharedFile;
 use crate::pi::packages::{PackageId, Source};
 use crate::store::{Node, Tree};
-use crate::sys::{RelPath, Result, text};
+use crate::sys::{RelPath, Result};
 
 const NPM_RECORDS: [&str; 4] = [
     "npm/.gitignore",
@@ -19,14 +17,6 @@ const NPM_RECORDS: [&str; 4] = [
     "npm/package-lock.json",
     "npm/node_modules/.package-lock.json",
 ];
-
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase")]
-struct Dependencies {
-    dependencies: BTreeMap<String, IgnoredAny>,
-    optional_dependencies: BTreeMap<String, IgnoredAny>,
-    peer_dependencies: BTreeMap<String, IgnoredAny>,
-}
 
 pub fn listed(sides: &Sides, texts: &Texts) -> Result<Vec<RelPath>> {
     let settings = SharedFile::Settings;
@@ -62,13 +52,10 @@ fn npm_closure(mut pending: Vec<RelPath>, found: &Tree, texts: &Texts) -> Result
         }
         let manifest = package.join("package.json");
         let bytes = texts.text(&manifest, found.at(&manifest))?.unwrap_or_default();
-        let Ok(all) = serde_json::from_slice::<Dependencies>(text::strip_bom(&bytes)) else {
+        let Some(manifest) = Package::parse(&bytes) else {
             return Ok(vec![RelPath::top("npm")]);
         };
-        let names = [all.dependencies, all.optional_dependencies, all.peer_dependencies];
-        pending.extend(
-            names.iter().flat_map(BTreeMap::keys).filter_map(|name| resolve(&package, name, found)),
-        );
+        pending.extend(manifest.may_load().filter_map(|name| resolve(&package, name, found)));
     }
     let commands = RelPath::top("npm").join("node_modules").join(".bin");
     let is_needed = |node: &Node| match node {
