@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::common::{Folder, Item, Ran, Run, Sandbox, words};
+use crate::common::{Folder, Item, Run, Sandbox, runs_lines, words};
 
 pub struct World {
     pub sandbox: Sandbox,
@@ -97,19 +97,7 @@ impl Host<'_> {
         command
     }
 
-    pub fn run(&self, line: &str) -> Ran {
-        self.command(line).run()
-    }
-
-    #[track_caller]
-    pub fn ok(&self, line: &str) -> Ran {
-        self.run(line).exits(0)
-    }
-
-    #[track_caller]
-    pub fn json(&self, line: &str) -> Value {
-        self.ok(&format!("{line} --json")).json()
-    }
+    runs_lines!(command);
 
     pub fn state(&self) -> Folder {
         self.home.folder("state/pi-setup-system/bak")

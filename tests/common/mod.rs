@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub use files::{Folder, Item, RECORDS, Snapshot};
+pub(crate) use run::runs_lines;
 pub use run::{Ran, Run};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_pi-setup-system");
@@ -94,21 +95,11 @@ impl Sandbox {
         command
     }
 
-    /// Runs the words of `line` on the target.
-    pub fn run(&self, line: &str) -> Ran {
-        self.command(&words(line)).run()
+    fn on_target(&self, line: &str) -> Command {
+        self.command(&words(line))
     }
 
-    #[track_caller]
-    pub fn ok(&self, line: &str) -> Ran {
-        self.run(line).exits(0)
-    }
-
-    /// The reply of a command that must succeed.
-    #[track_caller]
-    pub fn json(&self, line: &str) -> serde_json::Value {
-        self.ok(&format!("{line} --json")).json()
-    }
+    runs_lines!(on_target);
 
     /// Runs a command that must exit with 3 and leave the target as it was.
     #[track_caller]

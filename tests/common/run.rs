@@ -15,6 +15,28 @@ impl Run for Command {
     }
 }
 
+/// Gives a type `run`, `ok` and `json`, from its method that turns a line into a command. They are
+/// not a trait's, because a test that forgot to import it would get those of a `Deref` target.
+macro_rules! runs_lines {
+    ($command:ident) => {
+        pub fn run(&self, line: &str) -> $crate::common::Ran {
+            $crate::common::Run::run(&mut self.$command(line))
+        }
+
+        #[track_caller]
+        pub fn ok(&self, line: &str) -> $crate::common::Ran {
+            self.run(line).exits(0)
+        }
+
+        /// The reply of a command that must succeed.
+        #[track_caller]
+        pub fn json(&self, line: &str) -> serde_json::Value {
+            self.ok(&format!("{line} --json")).json()
+        }
+    };
+}
+pub(crate) use runs_lines;
+
 pub struct Ran {
     /// `None` if a signal ended it.
     pub code: Option<i32>,

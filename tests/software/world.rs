@@ -9,7 +9,7 @@ use pi_setup_system::sys::Digest;
 use serde_json::{Value, json};
 
 use crate::archives::{Member, file, program, tarball};
-use crate::common::{Folder, Ran, Run, Sandbox, words};
+use crate::common::{Folder, Ran, Run, Sandbox, runs_lines, words};
 use crate::server::Server;
 
 pub const PI: &str = "@earendil-works/pi-coding-agent";
@@ -108,19 +108,7 @@ impl World {
         command
     }
 
-    pub fn run(&self, line: &str) -> Ran {
-        self.command(line).run()
-    }
-
-    #[track_caller]
-    pub fn ok(&self, line: &str) -> Ran {
-        self.run(line).exits(0)
-    }
-
-    #[track_caller]
-    pub fn json(&self, line: &str) -> Value {
-        self.ok(&format!("{line} --json")).json()
-    }
+    runs_lines!(command);
 
     /// Runs a command that must exit with 3 and leave the prefix and the target as they were.
     #[track_caller]
