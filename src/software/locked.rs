@@ -49,6 +49,12 @@ impl Locked {
         Ok(Self { layers, supply, locks, provenance, unpacked: RefCell::default() })
     }
 
+    /// Also one that was flattened into a kit.
+    pub(super) fn has_layer(&self, id: &str) -> bool {
+        self.layers.list.iter().any(|layer| layer.manifest.id == id)
+            || self.provenance.iter().any(|layer| layer.id == id)
+    }
+
     fn pin(&self, source: &str) -> Option<&PackagePin> {
         self.locks.iter().rev().find_map(|lock| lock.packages.get(source.trim()))
     }

@@ -26,8 +26,7 @@ impl Provision<'_> {
     pub fn run(&self, target: &mut Target, prefix: &mut Prefix) -> Result<Provisioned> {
         let Self { setup, node, exact, dry_run } = *self;
         let build = Build::of(&setup.whole()?.pi, Machine::host())?;
-        let has_pstack = setup.layers.list.iter().any(|layer| layer.manifest.id == "pstack");
-        let runner = has_pstack && prefix.lacks_runner()?;
+        let runner = setup.has_layer("pstack") && prefix.lacks_runner()?;
         let (prefix, staged) = (RefCell::new(prefix), RefCell::new(None));
         // By now the packages are verified and the target's plan is made, but nothing has changed.
         let stage_pi = |_: &Target, _: &Plan| {

@@ -151,4 +151,7 @@ fn provision_with_pstack_places_the_runner_and_spares_someone_elses() {
     assert_eq!(world.json("provision team --with pstack")["state"], "unchanged");
     world.ok("software remove");
     assert!(!world.prefix.has("bin/pstack-runner"));
+
+    world.ok("fetch team --with pstack --into kit");
+    world.ok("provision ./kit --offline").says("Wrote pstack-runner");
 }
