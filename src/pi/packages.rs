@@ -37,6 +37,13 @@ impl Source {
         })
     }
 
+    /// The git source `text`, with `commit` in place of any reference that it has.
+    pub fn at_commit(text: &str, commit: impl std::fmt::Display) -> String {
+        let text = text.trim();
+        let reference = Self::parse(text).version.map_or(0, |reference| reference.len() + 1);
+        format!("{}@{commit}", &text[..text.len() - reference])
+    }
+
     fn parse_git(text: &str) -> Option<Self> {
         let prefixed = text.strip_prefix("git:").filter(|rest| !rest.starts_with("//"));
         let url = prefixed.unwrap_or(text).trim();

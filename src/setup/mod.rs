@@ -36,6 +36,9 @@ pub struct Identity {
     /// For each locked package, the digest of the pins that its tree was unpacked from.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub locked: BTreeMap<String, Digest>,
+    /// Each locked git package's source, at its commit. Its tree tells neither.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub git_sources: Vec<String>,
 }
 
 /// Where a setup that arrived over the provider protocol came from.
@@ -52,8 +55,8 @@ pub struct BundleOrigin {
 
 impl Identity {
     pub fn named(id: impl Into<String>) -> Self {
-        let (extra_paths, layers, locked) = Default::default();
-        Self { id: id.into(), extra_paths, bundle: None, layers, locked }
+        let (extra_paths, layers, locked, git_sources) = Default::default();
+        Self { id: id.into(), extra_paths, bundle: None, layers, locked, git_sources }
     }
 }
 

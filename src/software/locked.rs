@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use super::lock::{Lock, PackagePin, PiPin, Wishes, lock_command};
+use super::lock::{GitPin, Lock, PackagePin, PiPin, Wishes, lock_command};
 use super::modules::Machine;
 use super::unpack::{self, Part};
 use super::{Network, Supply, helpers, kit, package_tree};
@@ -114,6 +114,8 @@ impl Locked {
         for (home, id, pin, source) in pinned {
             let parts = pin.parts(&source, machine)?;
             let fingerprint = unpack::fingerprint(&parts);
+            let at_commit = |git: &GitPin| PackageSource::at_commit(&source, &git.commit);
+            setup.identity.git_sources.extend(pin.git.as_ref().map(at_commit));
             packages.insert(home.clone(), Package { id, home, parts, fingerprint });
         }
         let name = SharedFile::Settings.name();

@@ -177,6 +177,11 @@ fn a_git_package_is_pinned_by_commit_and_content() {
     let tree = world.target.folder("packages/git/git.invalid/o/r");
     assert_eq!([tree.read("y.ts"), tree.read("node_modules/dep/index.js")], ["one\n", "dep@1.0.0"]);
     assert_eq!(world.target.json("settings.json")["packages"][0], "./packages/git/git.invalid/o/r");
+    world.ok("save again --catalog saved");
+    let saved = world.root.folder("saved/again/home");
+    let source = format!("git:git.invalid/o/r@{}", commit.trim());
+    assert_eq!(saved.json("settings.json")["packages"], json!([source]));
+    assert!(!saved.has("packages"));
 
     world.wish("team", json!({}), json!(["https://me:hunter2@git.invalid/o/r"]));
     world.refused("lock catalog/team").says("credential helper").never_says("hunter2");

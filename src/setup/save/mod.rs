@@ -84,7 +84,8 @@ pub fn save(request: &Request) -> Result<Saved> {
     for file in SharedFile::ALL {
         let Some(mut text) = shared_text(file, &mut files)? else { continue };
         if file == SharedFile::Settings {
-            let locked = folder.locked_sources()?;
+            let mut locked = installed.map(|it| it.setup.git_sources.clone()).unwrap_or_default();
+            locked.extend(folder.locked_sources()?);
             (text, rewritten) =
                 sources::bring_in(&text, agent.path(), &locked, &reader, &mut files)?;
         }

@@ -66,7 +66,8 @@ fn without_credentials(source: &str) -> String {
 
 struct Copier<'a> {
     agent: &'a Path,
-    /// The sources that the setup's lock pins. Another spelling would make the lock stale.
+    /// Sources of locked packages. The setup's own lock comes last and wins, since another
+    /// spelling would make it stale.
     locked: &'a [String],
     reader: &'a Reader,
     files: &'a mut Files,
@@ -83,15 +84,14 @@ impl Copier<'_> {
             self.files.remove(&unpacked::tree(&id).unwrap_or_default());
             return Ok(Some(source));
         }
-        let Source { id, version } = Source::parse(item);
+        let id = Source::parse(item).id;
         let folder = id.tree().unwrap_or_default().beneath(self.agent);
         Ok(match id {
             PackageId::Npm(_) => {
                 Package::in_folder(&folder).and_then(|it| Some(format!("{id}@{}", it.version?)))
             }
             PackageId::Git(_) => {
-                let url = &item[..item.len() - version.map_or(0, |reference| reference.len() + 1)];
-                installed::commit_of(&folder).map(|commit| format!("{url}@{commit}"))
+                installed::commit_of(&folder).map(|commit| Source::at_commit(item, commit))
             }
             PackageId::Local(_) => self.local(item)?,
         })
