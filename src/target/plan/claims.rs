@@ -102,8 +102,8 @@ impl Reconciler<'_> {
             && spot.claim.or(wanted).is_some()
             && !self.replaces_links
         {
-            let hint =
-                "move the link away, or pass --exact to install, select or reinstall to replace it";
+            let hint = "move the link away, or try the setup in a new --target, with \
+                `pi --agent-dir`. --exact would replace the link, and take out all else of yours too";
             self.obstruct(
                 spot.path,
                 "is a symlink, and nothing is written or deleted through one",
