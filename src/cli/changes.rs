@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::ChangeArgs;
 use super::layers::{claim_name, layer_in};
 use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
+use crate::pi::layout::INSTALLED_BY_PI;
 use crate::store::SlotId;
 use crate::sys::text::{command_line, count};
 use crate::sys::{RelPath, Result};
@@ -201,7 +202,7 @@ fn line_form(effect: Effect, displaces: bool) -> LineForm {
     }
 }
 
-/// Prints a line for each file or entry. Of many, those that displace nothing are summed up first.
+/// Prints a line for each file or entry. Of many, the user's own work is summed up last.
 pub fn print_changes(plan: &Plan, form: &dyn Fn(Effect, bool) -> LineForm, output: &mut Output) {
     let items = || {
         plan.changes.iter().flat_map(|change| {
@@ -225,8 +226,9 @@ pub fn print_changes(plan: &Plan, form: &dyn Fn(Effect, bool) -> LineForm, outpu
     let sums_up_displaced = items().filter(|item| item.3).count() > 5 * MAX_LINES;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (index, (path, entry, effect, displaces)) in items().enumerate() {
-        let is_summed = if displaces { sums_up_displaced } else { sums_up_plain };
         let top = path.segments().next().unwrap_or_default();
+        let is_handmade = displaces && !INSTALLED_BY_PI.iter().any(|name| name.as_bytes() == top);
+        let is_summed = if is_handmade { sums_up_displaced } else { sums_up_plain };
         let key = if is_summed {
             (top, usize::MAX, effect, displaces)
         } else {
@@ -239,7 +241,7 @@ pub fn print_changes(plan: &Plan, form: &dyn Fn(Effect, bool) -> LineForm, outpu
         let name = match members[..] {
             [(path, entry)] => {
                 let entry = entry.map(String::as_str);
-                let layer = layer_in(plan, path, entry).map(|layer| format!(" [{layer}]"));
+                let layer = layer_in(plan, path, entry, effect).map(|layer| format!(" [{layer}]"));
                 claim_name(path, entry) + &layer.unwrap_or_default()
             }
             [(_, Some(_)), ..] => format!("{top}: {} entries", members.len()),

@@ -6,7 +6,7 @@ use super::output::{Output, PLAIN};
 use crate::pi::packages::Source;
 use crate::pi::unpacked;
 use crate::sys::{RelPath, Result};
-use crate::target::{Change, Plan, Survey, Target};
+use crate::target::{Change, Effect, Plan, Survey, Target};
 
 const MAX_CLAIMS: usize = 10;
 
@@ -22,17 +22,32 @@ pub fn claim_name(path: &RelPath, entry: Option<&str>) -> String {
 }
 
 /// The layer that claims something after `plan`, or else the one that did before.
-pub fn layer_in<'a>(plan: &'a Plan, path: &RelPath, entry: Option<&str>) -> Option<&'a str> {
+pub fn layer_in<'a>(
+    plan: &'a Plan,
+    path: &RelPath,
+    entry: Option<&str>,
+    effect: Effect,
+) -> Option<&'a str> {
     let setups = [&plan.installed, &plan.before.installed].into_iter().flatten();
     let mut claiming = setups.filter(|installed| installed.tree.at(path).is_some());
-    let layer = claiming.next()?.setup.layer_of(path, entry);
+    let setup = &claiming.next()?.setup;
+    // A setup that stands alone lists no claims, so this may be its own.
+    if setup.layers.is_empty() && effect != Effect::Remove {
+        return None;
+    }
+    let layer = setup.layer_of(path, entry);
     layer.or_else(|| claiming.next()?.setup.layer_of(path, entry))
 }
 
 pub fn origins<'a>(plan: &'a Plan, change: &'a Change) -> Vec<Origin<'a>> {
-    let entries = change.entries.iter().map(|change| Some(change.entry.as_str()));
-    let origin = |entry| Some(Origin { layer: layer_in(plan, &change.path, entry)?, entry });
-    entries.chain(change.entries.is_empty().then_some(None)).filter_map(origin).collect()
+    let entries = change.entries.iter().map(|change| (Some(change.entry.as_str()), change.effect));
+    let origin = |(entry, effect)| {
+        Some(Origin { layer: layer_in(plan, &change.path, entry, effect)?, entry })
+    };
+    entries
+        .chain(change.entries.is_empty().then_some((None, change.effect)))
+        .filter_map(origin)
+        .collect()
 }
 
 /// Lists each layer of the installed setup with the claims that it won. A locked package is one line.

@@ -11,6 +11,9 @@ pub const RECORDS: &str = ".pi-setup-system";
 
 pub const AGENTS: &str = "AGENTS.md";
 
+/// The folders that `pi install` fills.
+pub const INSTALLED_BY_PI: [&str; 2] = ["git", "npm"];
+
 /// Of these, Pi loads only the first that exists.
 pub const INSTRUCTION_FILES: [&str; 5] =
     ["AGENTS.override.md", AGENTS, "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD"];

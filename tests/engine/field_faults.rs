@@ -187,3 +187,14 @@ fn an_edit_that_keeps_the_size_and_the_time_is_still_drift() {
     std::fs::File::open(path).unwrap().set_modified(time).unwrap();
     sandbox.run("diff --exit-code").exits(1).says("+bbbb");
 }
+
+#[test]
+fn a_packages_files_do_not_bury_the_users_own() {
+    let sandbox = Sandbox::quick();
+    sandbox.ok("install baseline");
+    for number in 0..50 {
+        sandbox.target.write(&format!("npm/node_modules/a/{number}.js"), "");
+    }
+    sandbox.target.write("prompts/a.md", "a").write("prompts/b.md", "b");
+    sandbox.ok("restore").says("- npm/: 50 files (yours)").says("- prompts/b.md (yours)");
+}

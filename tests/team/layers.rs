@@ -112,3 +112,11 @@ fn save_builds_on_a_layers_settings_once_the_target_has_had_them() {
     sandbox.save().exits(0);
     assert_eq!(sandbox.catalog.json("team/home/settings.json"), json!({"theme": "dark"}));
 }
+
+#[test]
+fn a_new_claim_is_not_credited_to_the_layer_that_it_replaces() {
+    let sandbox = family();
+    sandbox.ok("install full-auto --with extra");
+    let switched = sandbox.ok("select baseline").says("- settings.json: defaultTools [full-auto]");
+    switched.says("~ AGENTS.md\n").says("~ settings.json: defaultProjectTrust\n");
+}

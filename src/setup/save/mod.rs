@@ -28,8 +28,6 @@ use crate::sys::{self, Context, Digest, Dir, Error, Hasher, Reason, RelPath, Res
 use folder::Folder;
 use redact::Redactor;
 
-/// Pi installs these trees again from the entries of `packages`.
-const INSTALLED_BY_PI: [&str; 2] = ["git", "npm"];
 /// Pi's caches, which nobody would miss.
 const CACHES: [&str; 3] = ["bin", "models-store.json", "tmp"];
 
@@ -75,7 +73,7 @@ pub fn save(request: &Request) -> Result<Saved> {
 
     let mut reader = Reader::new(agent)?;
     reader.bar(&folder.path);
-    let is_saved = |root: &&RelPath| !INSTALLED_BY_PI.iter().any(|name| *root == *name);
+    let is_saved = |root: &&RelPath| !layout::INSTALLED_BY_PI.iter().any(|name| *root == *name);
     let mut files = reader.roots(surface.roots().filter(is_saved))?;
     files.omitted.extend(outside(agent, &surface)?);
     let add_ons = add_ons::take_out(installed.map(|it| it.setup), &mut files)?;
