@@ -24,7 +24,8 @@ fn the_ten_newest_are_shown_with_prefixes_that_restore_takes() {
         references(&reply),
         Vec::from_iter((2..12).rev().map(|n| format!("desk/0199a3f2-{n:x}")))
     );
-    other.ok(&format!("restore {}", references(&reply)[0]));
+    other.ok(&format!("restore {}", references(&reply)[0])).says("Resume: pi --session ");
+    assert_eq!(other.json("search")["total"], 13);
     assert_eq!(references(&other.json("search work/shop")), ["desk/elsewher"]);
     assert_eq!(other.json("search überall")["total"], 12);
     other.ok("search (a.c)").says("No session matches");

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use super::output::Output;
+use super::output::{Output, PLAIN};
 use super::{ChangeArgs, TargetArg, example};
 use crate::bak::{Alias, Bak, Destination, Mode, Request, Scope, Selection, Situation};
 use crate::sys::{Error, Reason, Result, progress};
@@ -72,10 +72,10 @@ pub enum Action {
         #[command(flatten)]
         change: ChangeArgs,
     },
-    /// Show the ten newest sessions whose name or project has this text
+    /// Show the ten newest sessions, of every host
     #[command(after_help = example("bak search \"login bug\" --target {home}"))]
     Search {
-        #[arg(required = true)]
+        /// Only those whose name or project has this text
         text: Vec<String>,
         #[command(flatten)]
         target: TargetArg,
@@ -109,6 +109,7 @@ pub fn run(command: Command, output: &mut Output) -> Result<u8> {
         output.json(&report);
     } else {
         report.lines().into_iter().for_each(|(style, line)| output.line(style, line));
+        report.next_step().iter().for_each(|line| output.line(PLAIN, line));
         report.complaints().iter().for_each(|line| progress::notice(&format!("error: {line}")));
     }
     Ok(if report.failures().is_empty() { 0 } else { 3 })

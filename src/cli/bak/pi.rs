@@ -18,7 +18,7 @@ const HELP: &str = "\
 /bak backup [--verify]                 Upload what is new in every session
 /bak restore <alias>/<id> [path]       Bring back a session [--earlier N] [--overwrite]
 /bak restore all [path]                Bring back all [--host ALIAS] [--by-project] [--overwrite]
-/bak search <name or path>             Show the ten newest sessions that match
+/bak search [name or path]             Show the ten newest sessions that match
 /bak refresh                           Fetch the catalog that search uses
 /bak status                            Show the settings and what is not backed up yet";
 

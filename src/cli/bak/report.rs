@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::bak::{BackedUp, Failure, Found, Initialised, Match, Refreshed, Restored, Status};
 use crate::cli::output::{BOLD, GREEN, PLAIN, YELLOW};
+use crate::sys::shell_word;
 use crate::sys::text::count;
 
 /// Past this many sessions, the rest are only counted.
@@ -86,6 +87,13 @@ impl Report {
             lines.push(format!("{more} more failed; --json lists them all"));
         }
         lines
+    }
+
+    /// `pi --continue` would take a newer session of the project instead.
+    pub fn next_step(&self) -> Option<String> {
+        let Outcome::Restore(Restored { restored, .. }) = &self.outcome else { return None };
+        let [placed] = &restored[..] else { return None };
+        (!self.is_dry).then(|| format!("Resume: pi --session {}", shell_word(&placed.path)))
     }
 
     pub fn lines(&self) -> Lines {
