@@ -65,12 +65,16 @@ enum Command {
     Provider(Box<provider::Command>),
 }
 
+fn where_the_target_is() -> String {
+    format!("A target is never guessed. Pi's documented home is {}", sys::PI_HOME)
+}
+
 fn introduction() -> String {
     format!(
-        "A target is never guessed. Pi's documented home is {}\n\n{}\n\n\
+        "{}\n\n{}\n\n\
          Exit status: 0 done, 1 differences, 2 wrong usage, 3 refused or failed with nothing \
          changed, 4 needs recover-operation",
-        sys::PI_HOME,
+        where_the_target_is(),
         cli::example("install baseline --target {home}"),
     )
 }
@@ -131,11 +135,20 @@ fn plainly(status: ExitCode) -> ExitCode {
     if status == ExitCode::SUCCESS { status } else { ExitCode::FAILURE }
 }
 
+fn lacks_target(error: &clap::Error) -> bool {
+    let missing = error.get(clap::error::ContextKind::InvalidArg);
+    error.kind() == clap::error::ErrorKind::MissingRequiredArgument
+        && missing.is_some_and(|names| names.to_string().contains("--target "))
+}
+
 fn usage(error: &clap::Error) -> ExitCode {
     let wants_json =
         std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
     if !(error.use_stderr() && wants_json) {
         drop(error.print());
+        if lacks_target(error) {
+            sys::progress::notice(&where_the_target_is());
+        }
         return ExitCode::from(if error.use_stderr() { 2 } else { 0 });
     }
     let text = error.to_string();

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from rig import CHECKOUT, guides
+from rig.pstack import with_pi
 from rig.trees import write_tree
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/*.md"))]
@@ -28,7 +29,7 @@ def test_the_transcript_is_what_happens(cli, home, target):
 
 @pytest.mark.parametrize("page", ["docs/commands.md", "docs/setups.md"])
 def test_every_command_works(cli, page):
-    assert "Installed baseline" in guides.run(cli, "".join(guides.blocks(page)))
+    assert "Installed baseline" in guides.run(with_pi(cli), "".join(guides.blocks(page)))
 
 
 def anchors(page):

@@ -213,3 +213,8 @@ fn a_reader_that_has_gone_is_no_error() {
     }
     assert!(sandbox.target.has("AGENTS.md"));
 }
+
+#[test]
+fn a_missing_target_is_answered_with_pis_own() {
+    Sandbox::quick().bare(&["install", "baseline"]).run().exits(2).says("~/.pi/agent");
+}

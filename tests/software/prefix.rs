@@ -11,7 +11,7 @@ use crate::world::{World, pi_script, release};
 #[test]
 fn versions_sit_side_by_side_and_rollback_goes_to_the_one_before() {
     let world = World::new();
-    world.install("1.3.0");
+    world.install("1.3.0").says("on your PATH");
     world.refused("rollback").says("no version that was current before 1.3.0");
     world.install("1.1.0");
     world.install("1.2.0").says("(was 1.1.0)").says("--to 1.1.0");

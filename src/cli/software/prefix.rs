@@ -10,8 +10,8 @@ use crate::cli::changes::ChangeState;
 use crate::cli::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
 use crate::setup::{PiChoice, PiSource};
 use crate::software::{Build, Effect, Fault, Finding, Network, Prefix, Removal, Request, Switch};
-use crate::sys::Result;
 use crate::sys::text::count;
+use crate::sys::{self, Result, process};
 
 const MAX_LINES: usize = 40;
 
@@ -191,8 +191,21 @@ impl<'a> Switched<'a> {
             }
             None => output.line(GREEN, format!("  + {executable}{node}")),
         }
+        if switch.previous.is_none() && !is_planned {
+            path_advice(Path::new(executable)).iter().for_each(|line| output.line(YELLOW, line));
+        }
         undo.iter().for_each(|undo| output.line(PLAIN, format!("Undo: {undo}")));
     }
+}
+
+/// Why typing `pi` would not start `launcher`.
+fn path_advice(launcher: &Path) -> Option<String> {
+    let folder = launcher.parent()?.display();
+    let Some(first) = process::find("pi") else {
+        return Some(format!("{folder} is not on your PATH. Add it, or use the full path above."));
+    };
+    (sys::canonical(&first).ok() != sys::canonical(launcher).ok())
+        .then(|| format!("`pi` still starts {}. Put {folder} first on your PATH.", first.display()))
 }
 
 pub fn verify(args: &PrefixArg, output: &mut Output) -> Result<u8> {
