@@ -20,3 +20,6 @@ pub mod store;
 pub mod pi;
 
 pub mod sys;
+
+#[cfg(test)]
+mod fuzz;

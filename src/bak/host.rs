@@ -34,7 +34,7 @@ pub type Note = (Box<[u8]>, PathBuf);
 
 /// A folder of the host's state, which need not exist.
 #[derive(Debug, Clone)]
-pub struct Shelf(PathBuf);
+pub struct Shelf(pub PathBuf);
 
 impl Shelf {
     pub fn of_host() -> Result<Self> {

@@ -21,6 +21,9 @@ mod status;
 mod upload;
 mod writer;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;

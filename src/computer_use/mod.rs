@@ -16,6 +16,9 @@ mod inbox;
 mod lookup;
 mod results;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;

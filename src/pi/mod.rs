@@ -17,3 +17,6 @@ pub mod sessions;
 pub mod settings_lock;
 pub mod trust;
 pub mod unpacked;
+
+#[cfg(test)]
+pub(crate) mod fuzz;

@@ -147,7 +147,7 @@ impl Client {
 
 /// JavaScript writes half an emoji, from a text cut short, as an escape that is not valid JSON
 /// here. Such a line is read with U+FFFD for each surrogate.
-fn parse(line: &mut [u8]) -> Option<Event> {
+pub(super) fn parse(line: &mut [u8]) -> Option<Event> {
     match serde_json::from_slice(line) {
         Err(error) if error.is_syntax() => {
             for at in 0..line.len().saturating_sub(5) {

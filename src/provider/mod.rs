@@ -14,6 +14,9 @@ mod software;
 mod status;
 pub mod vocabulary;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 use std::path::Path;
 use std::time::Duration;
 

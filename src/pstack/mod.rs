@@ -26,6 +26,9 @@ pub mod fault;
 pub mod fields;
 mod ids;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 pub use engine::views::WorkflowView;
 pub use engine::{Engine, Host};
 pub use store::Store;

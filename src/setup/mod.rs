@@ -9,6 +9,9 @@ mod layers;
 mod manifest;
 pub mod save;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};

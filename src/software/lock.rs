@@ -152,7 +152,7 @@ impl Lock {
         })
     }
 
-    fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+    pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             schema_version: u64,

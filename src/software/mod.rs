@@ -30,6 +30,9 @@ mod supply;
 mod unpack;
 mod verify;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 pub use build::Build;
 pub use helper_use::helper_program;
 pub use install::{Effect, Request, Staged, Switch};

@@ -13,6 +13,7 @@ use crate::sys::{self, Error, Reason, Result, process};
 const DEFAULT_REGISTRY: &str = "https://registry.npmjs.org/";
 const ENVIRONMENT: &str = "npm_config_";
 
+#[derive(Default)]
 pub struct Npmrc {
     values: HashMap<String, String>,
 }
@@ -46,7 +47,7 @@ impl Npmrc {
         })
     }
 
-    fn add_file(&mut self, path: &Path) -> Result<()> {
+    pub fn add_file(&mut self, path: &Path) -> Result<()> {
         let bytes = match std::fs::read(path) {
             Err(cause)
                 if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>

@@ -12,6 +12,9 @@ mod tree;
 mod tree_format;
 mod tree_writer;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 pub use capture::{Capture, NewPack};
 pub use contents::{BlobSource, Contents, Cursor};
 pub use objects::Store;

@@ -24,6 +24,9 @@ pub mod threads;
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 pub use digest::{Digest, Hasher};
 pub use dir::{Dir, Kind, Stat};
 pub use error::{Context, Error, Reason, Result};

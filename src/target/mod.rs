@@ -19,6 +19,9 @@ mod staged_name;
 mod state;
 mod transaction;
 
+#[cfg(test)]
+pub(crate) mod fuzz;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;

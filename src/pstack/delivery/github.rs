@@ -55,7 +55,7 @@ impl Repo {
         self.0.split_once('/').expect("it was checked")
     }
 
-    fn at(url: &str) -> Option<Self> {
+    pub fn at(url: &str) -> Option<Self> {
         let (authority, path) = match url.split_once("://") {
             Some(("https" | "ssh", rest)) => rest.split_once('/')?,
             Some(_) => return None,

@@ -3,5 +3,5 @@
 pub mod acceptance;
 mod gates;
 pub mod ledger;
-mod test_report;
+pub(super) mod test_report;
 pub mod verify;

@@ -2,7 +2,7 @@
 
 mod add_ons;
 mod folder;
-mod redact;
+pub(super) mod redact;
 mod sources;
 
 use std::borrow::Cow;

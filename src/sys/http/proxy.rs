@@ -26,7 +26,7 @@ impl Proxies {
         }
     }
 
-    pub(super) fn choose(&self, url: &Uri) -> Option<&str> {
+    pub fn choose(&self, url: &Uri) -> Option<&str> {
         let host = url.host()?.trim_matches(['[', ']']).to_lowercase();
         let with_port =
             format!("{host}:{}", url.port_u16().unwrap_or(if is_https(url) { 443 } else { 80 }));
