@@ -74,7 +74,8 @@ impl Pack {
             }
             let Some(length) = end.checked_sub(start) else { continue };
             let entries = self.read(start, length)?;
-            return Ok(Some(entries.as_chunks().0.iter().filter_map(read_entry).collect()));
+            let entries = entries.as_chunks().0.iter();
+            return Ok(Some(entries.filter_map(|entry| read_entry(entry, start)).collect()));
         }
         Ok(None)
     }
@@ -119,11 +120,12 @@ fn read_label(mut label: &[u8]) -> Option<(u8, u64)> {
     (magic == MAGIC && take(rest)? == checksum).then(|| (version, u64::from_le_bytes(offset)))
 }
 
-fn read_entry(entry: &[u8; ENTRY_BYTES]) -> Option<(Digest, Extent)> {
+/// An entry has no checksum, so its extent is cut to the objects, which stop at `end`.
+fn read_entry(entry: &[u8; ENTRY_BYTES], end: u64) -> Option<(Digest, Extent)> {
     let rest = &mut &entry[..];
     let digest = Digest(take(rest)?);
     let [offset, length] = [take(rest)?, take(rest)?].map(u64::from_le_bytes);
-    Some((digest, Extent { offset, length }))
+    Some((digest, Extent { offset, length: length.min(end.saturating_sub(offset)) }))
 }
 
 /// Writes a new pack, from many threads at once.
