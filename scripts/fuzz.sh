@@ -22,6 +22,8 @@ program=$(RUSTFLAGS="--cfg fuzzing" CARGO_PROFILE_TEST_OPT_LEVEL=1 cargo rustc -
     --profile test --target-dir "$out" --message-format json-render-diagnostics -- "${coverage[@]}" |
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 
+# Some targets write a few files for each input.
+[[ ! -d /dev/shm ]] || export TMPDIR=/dev/shm
 guided() {
     FUZZ_FOLDER=$out "$program" --exact --nocapture fuzz::guided::run
 }
