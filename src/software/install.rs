@@ -265,7 +265,7 @@ impl Prefix {
             installed.program.remember(root.path(), &notes)?;
             flush.dir(&notes).and_then(|()| flush.finish(&staging))
         };
-        let (answer, settled) = threads::both(trial, settle);
+        let (settled, answer) = threads::join(settle, trial);
         installed.version = settled.and(answer)?;
         installed.name = match damaged {
             Some(damaged) => damaged.name,

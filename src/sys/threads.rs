@@ -35,17 +35,7 @@ pub fn try_map<T: Sync, R: Send>(
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-/// Runs `beside` while this thread runs `here`.
-pub fn both<A: Send, B>(beside: impl Fn() -> A + Sync, here: impl FnOnce() -> B) -> (A, B) {
-    std::thread::scope(|scope| {
-        let helper = std::thread::Builder::new().spawn_scoped(scope, &beside);
-        let second = here();
-        let joined = helper.map_or_else(|_| Ok(beside()), std::thread::ScopedJoinHandle::join);
-        (joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
-    })
-}
-
-/// Runs both at once.
+/// Runs both at once, `first` on this thread.
 pub fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
     std::thread::scope(|scope| match std::thread::Builder::new().spawn_scoped(scope, &second) {
         Ok(helper) => {
