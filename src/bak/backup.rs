@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use super::cache::Cache;
 use super::catalog::Catalog;
-use super::format::random;
 use super::host::{PATIENCE, Shelf};
 use super::local::{self, Change, Examiner, Finding, Local};
 use super::log::Log;
@@ -98,7 +97,7 @@ impl Bak {
         let missed = self.missed_shelf()?;
         match scope {
             // Noted first, so that whatever stops this run leaves the session to the next.
-            Scope::Current(path) => missed.note_path(&hex::encode(random::<8>()), path)?,
+            Scope::Current(path) => missed.note_path(&hex::encode(sys::random::<8>()), path)?,
             Scope::File(path) => self.require_session(path)?,
             Scope::All => {}
         }

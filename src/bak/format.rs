@@ -249,8 +249,3 @@ pub fn damaged(key: &str, cause: impl fmt::Display) -> Error {
     Error::new(Reason::Damaged, format!("the archive's object {key} is damaged: {cause}"))
         .hinted("on a host that still has the sessions, `bak backup --verify` uploads them again")
 }
-
-pub fn random<const N: usize>() -> [u8; N] {
-    let bytes = ring::rand::generate(&ring::rand::SystemRandom::new());
-    bytes.expect("the system has a source of randomness").expose()
-}

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{Alias, random};
+use super::format::Alias;
 use crate::store::sealed;
 use crate::sys::{self, Digest, Dir, Error, Lock, LockMode, Reason, Result};
 
@@ -25,7 +25,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn new() -> Self {
-        Self { id: hex::encode(random::<16>()), alias: None, origins: BTreeSet::new() }
+        Self { id: hex::encode(sys::random::<16>()), alias: None, origins: BTreeSet::new() }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::bucket::{Bucket, Range};
 use super::catalog::Catalog;
 use super::format::{self, Alias, LogName, Manifest, ROOT, Record};
-use crate::sys::{Reason, Result, http, threads};
+use crate::sys::{self, Reason, Result, http, threads};
 
 const SNAPSHOT: &str = "snapshot.zst";
 /// So many manifests are in memory at once.
@@ -42,7 +42,7 @@ impl Log<'_> {
 
     /// The name for the next object, which will hold `parts` bytes before its manifest.
     pub fn next_name(catalog: &Catalog, parts: usize) -> LogName {
-        let tag = u64::from_le_bytes(format::random());
+        let tag = u64::from_le_bytes(sys::random());
         LogName { number: catalog.number() + 1, tag, manifest_at: parts as u32 }
     }
 

@@ -12,7 +12,7 @@ use super::format::{self, LogName, MAX_PART, Object, Part, Record};
 use super::local::{Change, Reading, archive_name};
 use super::log::Log;
 use crate::sys::progress::Progress;
-use crate::sys::{Context, Result, threads};
+use crate::sys::{self, Context, Result, threads};
 
 /// The most bytes of sessions that go into one object.
 pub const LOAD: usize = MAX_PART;
@@ -104,7 +104,7 @@ pub fn pack(
             let Some((load, slices)) = reader_now().next_load(&mut plain) else {
                 return Ok(stored);
             };
-            let (object, mut rest) = (Object::Data(format::random()), &plain[..]);
+            let (object, mut rest) = (Object::Data(sys::random()), &plain[..]);
             packed.clear();
             for (change, length) in slices {
                 let (at, bytes) = (packed.len(), rest.split_off(..length).expect("it was read"));

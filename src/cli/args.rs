@@ -206,12 +206,7 @@ pub(super) fn absolute_path() -> impl TypedValueParser<Value = PathBuf> {
             return Ok(path.components().collect::<PathBuf>());
         }
         // Quotes, and the `--flag=` form, keep a shell from expanding the tilde.
-        let at_home = path
-            .strip_prefix("~")
-            .ok()
-            .zip(std::env::home_dir())
-            .map(|(rest, home)| home.join(rest));
-        Err(match at_home.map_or_else(|| std::path::absolute(&path), Ok) {
+        Err(match sys::at_home(&path).map_or_else(|| std::path::absolute(&path), Ok) {
             Ok(meant) => format!(
                 "it must be absolute, such as {}",
                 sys::shell_word(&meant.to_string_lossy())

@@ -7,7 +7,7 @@ use semver::{Version, VersionReq};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::sys::text;
+use crate::sys::{self, text};
 
 /// The settings that list files and folders, each named like the folder that Pi reads anyway.
 pub const RESOURCE_KEYS: [&str; 4] = ["extensions", "skills", "prompts", "themes"];
@@ -110,11 +110,8 @@ pub fn is_pattern(item: &str) -> bool {
 /// Where a path in the settings leads from the agent directory. Like Node, this follows no link.
 pub fn resolve(item: &str, agent: &Path) -> PathBuf {
     let item = Path::new(item.trim().trim_start_matches("file://"));
-    let at_home = item.strip_prefix("~").ok().zip(std::env::home_dir());
     let mut path = PathBuf::new();
-    for part in
-        at_home.map_or_else(|| agent.join(item), |(rest, home)| home.join(rest)).components()
-    {
+    for part in sys::at_home(item).unwrap_or_else(|| agent.join(item)).components() {
         if part == Component::ParentDir {
             path.pop();
         } else {

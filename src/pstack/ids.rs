@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use ring::rand::{SystemRandom, generate};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::sys::Digest;
+use crate::sys::{self, Digest};
 
 /// SHA-256, written as bare hex.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,8 +42,7 @@ impl<'de> Deserialize<'de> for Hash {
 
 /// `prefix`, an underscore and 32 random hex digits.
 pub fn new_id(prefix: &str) -> String {
-    let bytes: [u8; 16] = generate(&SystemRandom::new()).expect("there is randomness").expose();
-    format!("{prefix}_{}", hex::encode(bytes))
+    format!("{prefix}_{}", hex::encode(sys::random::<16>()))
 }
 
 /// With 12 digits, for ids that people type.

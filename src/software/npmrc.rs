@@ -76,8 +76,7 @@ impl Npmrc {
 
     fn path(&self, key: &str) -> Option<PathBuf> {
         let path = Path::new(self.get(key)?);
-        let at_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-        Some(at_home.map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest)))
+        Some(sys::at_home(path).unwrap_or_else(|| path.to_owned()))
     }
 
     pub fn client(&self) -> Client {

@@ -32,7 +32,7 @@ pub use dir::{Dir, Kind, Stat};
 pub use error::{Context, Error, Reason, Result};
 pub use flush::Flush;
 pub use lock::{Lock, LockMode};
-pub use path::RelPath;
+pub use path::{RelPath, at_home};
 pub use platform::{
     HAS_MODES, PI_HOME, allow_more_open_files, canonical, os_str, shell_word, state_dir, umask,
 };
@@ -47,4 +47,9 @@ pub fn start_workers() {
     if pool.num_threads((cores * 2).min(8)).use_current_thread().build_global().is_err() {
         drop(rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global());
     }
+}
+
+pub fn random<const N: usize>() -> [u8; N] {
+    let bytes = ring::rand::generate(&ring::rand::SystemRandom::new());
+    bytes.expect("the system has a source of randomness").expose()
 }

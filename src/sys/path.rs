@@ -1,9 +1,15 @@
-//! Paths inside a tree.
+//! Paths inside a tree, and in the home directory.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Where a path that starts with `~` leads. `None` for any other, or without a home directory.
+pub fn at_home(path: &Path) -> Option<PathBuf> {
+    let rest = path.strip_prefix("~").ok()?;
+    Some(std::env::home_dir()?.join(rest))
+}
 
 /// A `/`-separated path that cannot leave its root. It holds bytes, as file names need not be text.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -9,6 +9,7 @@ pub use header::{Header, with_cwd};
 pub use name::NameScanner;
 
 use super::document::Json;
+use crate::sys;
 
 pub const FOLDER: &str = "sessions";
 pub const ENDING: &str = ".jsonl";
@@ -33,8 +34,7 @@ pub fn chosen_folders<'a>(
 
 /// A path as Pi reads it: from `cwd`, with `~` for the home directory.
 pub fn resolve(cwd: &Path, path: &Path) -> PathBuf {
-    let at_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-    at_home.map_or_else(|| cwd.join(path), |(rest, home)| home.join(rest)).components().collect()
+    sys::at_home(path).unwrap_or_else(|| cwd.join(path)).components().collect()
 }
 
 #[cfg(test)]
