@@ -104,7 +104,7 @@ impl WirePlan {
         let restore_digest = restored.and_then(|slot| slot.snapshot);
         let is_captured =
             if source.is_some() { restore_digest.is_some() } else { order.capture_mode.is_some() };
-        let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { std::env::consts::ARCH };
+        let host = sys::host::Platform::HOST;
         Ok(Self {
             format: "ai-stp-provider-plan/3".to_owned(),
             protocol_version: PROTOCOL_VERSION,
@@ -116,7 +116,7 @@ impl WirePlan {
             expected_target_digest: target.identity(&plan.before)?,
             projection_profile_digest: Profile::of(order.scope()).digest,
             restore_target_digest: source.map(|_| target.identity_after(plan)).transpose()?,
-            platform: Platform { os: std::env::consts::OS.to_owned(), arch: arch.to_owned() },
+            platform: Platform { os: host.os.name().to_owned(), arch: host.arch.name().to_owned() },
             effects: effects(plan),
             software: None,
             native_capture: is_captured.then(|| NativeCapture {

@@ -5,11 +5,12 @@ use std::io::Read;
 use std::path::Path;
 
 use super::prefix::{Installed, RECORDS};
+use crate::sys::host::Platform;
 use crate::sys::{self, Context, Dir, Kind, Result};
 
 pub const FOLDER: &str = "bin";
-pub const FILE: &str = if cfg!(windows) { "pi.cmd" } else { "pi" };
-pub const PATH: &str = if cfg!(windows) { "bin/pi.cmd" } else { "bin/pi" };
+pub const FILE: &str = if Platform::HOST.is_windows() { "pi.cmd" } else { "pi" };
+pub const PATH: &str = if Platform::HOST.is_windows() { "bin/pi.cmd" } else { "bin/pi" };
 const MARK: &str = "Written by pi-setup-system for Pi ";
 const MAX_BYTES: u64 = 64 << 10;
 
@@ -43,7 +44,7 @@ impl Launcher {
 pub fn script(prefix: &Path, Installed { name, entry, node, .. }: &Installed) -> Vec<u8> {
     let (program, node) =
         (format!("{name}/{entry}"), node.as_ref().map(|node| node.to_string_lossy()));
-    if cfg!(windows) {
+    if Platform::HOST.is_windows() {
         let node = node.map(|node| format!("\"{}\" ", node.replace('%', "%%"))).unwrap_or_default();
         let program = program.replace('/', "\\").replace('%', "%%");
         // cmd reads a script line by line as it runs. The failed jump makes it let go of this one.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use crate::sys::host::Platform;
 use crate::sys::http::{self, Client, HeaderValue, Proxies, Uri};
 use crate::sys::{self, Error, Reason, Result, process};
 
@@ -40,7 +41,7 @@ impl Npmrc {
 
     fn prefix(&self) -> Option<PathBuf> {
         self.path("prefix").or_else(|| {
-            if cfg!(windows) {
+            if Platform::HOST.is_windows() {
                 return Some(Path::new(&std::env::var_os("APPDATA")?).join("npm"));
             }
             Some(sys::canonical(&process::find("node")?).ok()?.parent()?.parent()?.to_owned())

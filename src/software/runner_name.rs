@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use super::{Prefix, launcher};
+use crate::sys::host::Platform;
 use crate::sys::{self, Context, Dir, Kind, Result, process};
 
 pub const NAME: &str = "pstack-runner";
-const FILE: &str = if cfg!(windows) { "pstack-runner.cmd" } else { NAME };
+const FILE: &str = if Platform::HOST.is_windows() { "pstack-runner.cmd" } else { NAME };
 const MARK: &str = "Written by pi-setup-system for pstack";
 
 /// The prefix's own Pi comes first on `PATH`. If the binary has moved, it is looked for there too.
 fn script() -> Result<Vec<u8>> {
     let program = std::env::current_exe().at("find", Path::new(env!("CARGO_PKG_NAME")))?;
     let program = program.to_string_lossy();
-    let text = if cfg!(windows) {
+    let text = if Platform::HOST.is_windows() {
         format!(
             "@echo off\r\nrem {MARK}\r\nsetlocal\r\nset \"PATH=%~dp0;%PATH%\"\r\n\
              set \"program={}\"\r\nif not exist \"%program%\" set \"program=pi-setup-system\"\r\n\

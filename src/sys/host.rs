@@ -39,6 +39,10 @@ impl Platform {
         arch: cfg_select! { target_arch = "aarch64" => Arch::Arm64, _ => Arch::X86_64 },
     };
 
+    pub const fn is_windows(self) -> bool {
+        matches!(self.os, Os::Windows)
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         let both = |os| [Arch::Arm64, Arch::X86_64].map(|arch| Self { os, arch });
         [Os::Linux, Os::Macos, Os::Windows].into_iter().flat_map(both)
@@ -59,14 +63,25 @@ impl Libc {
     }
 }
 
+impl Os {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linux => "linux",
+            Self::Macos => "macos",
+            Self::Windows => "windows",
+        }
+    }
+}
+
+impl Arch {
+    pub fn name(self) -> &'static str {
+        if self == Self::Arm64 { "arm64" } else { "x86_64" }
+    }
+}
+
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let os = match self.os {
-            Os::Linux => "linux",
-            Os::Macos => "macos",
-            Os::Windows => "windows",
-        };
-        write!(f, "{os}/{}", if self.arch == Arch::Arm64 { "arm64" } else { "x86_64" })
+        write!(f, "{}/{}", self.os.name(), self.arch.name())
     }
 }
 

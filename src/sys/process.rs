@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,10 @@ use super::{Context, Result, signal};
 const MAX_OUTPUT: u64 = 1 << 20;
 /// How long output is awaited after the exit, since a grandchild may keep the pipe open.
 pub(super) const LINGER: Duration = Duration::from_secs(2);
+
+/// What a child needs of our environment to start other programs.
+pub const ESSENTIAL_VARIABLES: &[&str] =
+    if cfg!(windows) { &["PATH", "SystemRoot"] } else { &["PATH"] };
 
 pub struct Finished {
     pub status: ExitStatus,
@@ -73,6 +77,11 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
         String::from_utf8_lossy(&bytes.concat()).into_owned()
     };
     Ok(Finished { status: status.at("run", &program)?, stdout: text(stdout), stderr: text(stderr) })
+}
+
+/// Runs a local program whose output is data, so that none of it may be cut and no time limit fits.
+pub fn output(command: &mut Command) -> Result<Output> {
+    command.output().at("run", Path::new(command.get_program()))
 }
 
 fn collect(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {

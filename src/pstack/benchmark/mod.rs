@@ -18,6 +18,7 @@ use crate::pstack::plan::Request;
 use crate::pstack::plan::budget::Usage;
 use crate::pstack::store::Store;
 use crate::pstack::store::operator::POLICY_FILE;
+use crate::sys::host::Platform;
 use crate::sys::{Context, Dir, process, progress, signal, threads};
 
 pub const RESULTS: &str = "results.json";
@@ -76,7 +77,7 @@ impl Benchmark {
     pub fn run(&self) -> Result<Results> {
         let cases = &CASES[..self.limit.min(CASES.len())];
         let results = Results {
-            platform: format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
+            platform: Platform::HOST.to_string(),
             model: self.host.model.clone(),
             rows: cases.iter().map(|case| Row::unrun(case, "pending", None)).collect(),
         };

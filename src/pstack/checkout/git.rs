@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::pstack::fault::{Code, Result};
+use crate::sys::process;
 
 /// Set when we are called from a git hook; each would point git at another repository.
 pub const LOCATION_VARIABLES: [&str; 6] = [
@@ -50,9 +51,8 @@ impl Git {
     }
 
     pub fn bytes(mut self) -> Result<Vec<u8>> {
-        let output = self.command.output().map_err(|cause| {
-            Code::GitFailed.with(format!("cannot run git: {cause}")).hinted("put git on PATH")
-        })?;
+        let output = process::output(&mut self.command)
+            .map_err(|error| Code::GitFailed.with(error.message).hinted("put git on PATH"))?;
         if output.status.success() {
             return Ok(output.stdout);
         }

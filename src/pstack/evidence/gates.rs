@@ -49,9 +49,9 @@ impl Outcome {
     }
 }
 
-/// All that a gate's command sees of the operator's. Windows cannot start much without `SystemRoot`.
+/// All that a gate's command sees of the operator's.
 pub fn environment(policy: &Policy) -> BTreeMap<String, String> {
-    let names: &[&str] = if cfg!(windows) { &["PATH", "SystemRoot"] } else { &["PATH"] };
+    let names = crate::sys::process::ESSENTIAL_VARIABLES;
     let ours = names.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
     ours.chain(policy.environment.clone()).collect()
 }
