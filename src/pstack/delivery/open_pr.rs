@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::github::{GitHub, Repo};
-use crate::pstack::checkout::fingerprint::{Checkout, Kind};
+use crate::pstack::checkout::Checkout;
+use crate::pstack::checkout::fingerprint::Kind;
 use crate::pstack::checkout::git::Git;
 use crate::pstack::contract::brief::Requirements;
 use crate::pstack::engine::Engine;

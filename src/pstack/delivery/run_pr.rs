@@ -3,7 +3,7 @@
 use super::github::{GitHub, Repo};
 use super::history::{Change, Deliveries, Witness};
 use super::pull_request::PrState;
-use crate::pstack::checkout::fingerprint::Checkout;
+use crate::pstack::checkout::Checkout;
 use crate::pstack::contract::brief::GateKind;
 use crate::pstack::engine::Engine;
 use crate::pstack::evidence::ledger::PrLink;

@@ -9,7 +9,7 @@ use super::github::GitHub;
 use super::history::{APPROVAL_LIFE, Change, Deliveries, MergeApproval, Outcome};
 use super::pull_request::{PrState, PullRequest};
 use super::stack::{Frontier, Stack};
-use crate::pstack::checkout::fingerprint::Checkout;
+use crate::pstack::checkout::Checkout;
 use crate::pstack::engine::Engine;
 use crate::pstack::fault::{Code, Result};
 use crate::pstack::ids;

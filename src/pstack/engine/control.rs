@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Engine;
 use super::driver::conclusion;
-use crate::pstack::checkout::fingerprint::Checkout;
+use crate::pstack::checkout::Checkout;
 use crate::pstack::contract::brief::{Brief, GateKind};
 use crate::pstack::evidence::acceptance::Judge;
 use crate::pstack::evidence::ledger::{PrLink, Status};

@@ -14,7 +14,8 @@ use std::path::PathBuf;
 
 use self::driver::Driver;
 use self::views::{PlanView, WorkflowView};
-use crate::pstack::checkout::fingerprint::{Checkout, Fingerprint};
+use crate::pstack::checkout::Checkout;
+use crate::pstack::checkout::fingerprint::Fingerprint;
 use crate::pstack::evidence::acceptance::Judge;
 use crate::pstack::fault::{Code, Result};
 use crate::pstack::plan::graph::Graph;

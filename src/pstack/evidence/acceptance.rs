@@ -7,7 +7,8 @@ use std::sync::Mutex;
 use serde::Serialize;
 
 use super::ledger::{Entry, Status};
-use crate::pstack::checkout::fingerprint::{Checkout, Fingerprint};
+use crate::pstack::checkout::Checkout;
+use crate::pstack::checkout::fingerprint::Fingerprint;
 use crate::pstack::fault::{Result, word};
 use crate::pstack::ids::Hash;
 use crate::pstack::store::Store;

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 
 use super::gates::{self, Bench, Outcome};
 use super::ledger::{DiffBase, Entry, Evidence, PrLink, Status, Verdict};
-use crate::pstack::checkout::fingerprint::{Checkout, Fingerprint, Kind, Snapshot};
+use crate::pstack::checkout::Checkout;
+use crate::pstack::checkout::fingerprint::{Fingerprint, Kind};
+use crate::pstack::checkout::snapshot::Snapshot;
 use crate::pstack::contract::brief::{Brief, Gate};
 use crate::pstack::fault::{Code, Fault, Result, some_of};
 use crate::pstack::ids::{self, Hash};

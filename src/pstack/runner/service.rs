@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::pstack::checkout::fingerprint::Checkout;
+use crate::pstack::checkout::Checkout;
 use crate::pstack::engine::Engine;
 use crate::pstack::engine::credentials::UsableModels;
 use crate::pstack::engine::driver::Driver;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::journal::State;
-use crate::pstack::checkout::fingerprint::Snapshot;
+use crate::pstack::checkout::snapshot::Snapshot;
 use crate::pstack::contract::brief::Brief;
 use crate::pstack::contract::report::Report;
 use crate::pstack::evidence::ledger::Entry;

@@ -1,7 +1,7 @@
 //! The nodes of each kind of template.
 
 use super::{Kind, MAX_MODELS, SwarmMode, Template};
-use crate::pstack::checkout::fingerprint::Checkout;
+use crate::pstack::checkout::Checkout;
 use crate::pstack::contract::brief::{Brief, Requirements};
 use crate::pstack::fault::{Code, Result};
 use crate::pstack::plan::Course;
