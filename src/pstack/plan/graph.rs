@@ -1,9 +1,7 @@
 //! The order of a workflow's nodes, and the checkout in which each one works.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use petgraph::algo::{kosaraju_scc, toposort};
-use petgraph::graph::{DiGraph, NodeIndex};
 use serde::{Deserialize, Serialize};
 
 use super::node::{Isolation, Node, Profile};
@@ -24,58 +22,64 @@ pub struct Graph {
     /// Each node comes after all that it depends on.
     pub order: Vec<usize>,
     pub dependencies: Vec<Vec<usize>>,
-    ancestors: Vec<BTreeSet<usize>>,
+    /// For each node, whether it follows each other.
+    ancestry: Vec<Vec<bool>>,
 }
 
 fn require_none(faults: &[String]) -> Result<()> {
     if faults.is_empty() { Ok(()) } else { Err(Code::InvalidWorkflow.with(faults.join("; "))) }
 }
 
+/// Marks all that `node` depends on, however indirectly. That includes itself if it is in a cycle.
+fn ancestors(dependencies: &[Vec<usize>], node: usize) -> Vec<bool> {
+    let (mut is_reached, mut open) = (vec![false; dependencies.len()], vec![node]);
+    while let Some(next) = open.pop() {
+        for &other in &dependencies[next] {
+            if !std::mem::replace(&mut is_reached[other], true) {
+                open.push(other);
+            }
+        }
+    }
+    is_reached
+}
+
 impl Graph {
     pub fn of(nodes: &[&Node]) -> Result<Self> {
-        let position = |key: &str| nodes.iter().position(|node| node.key == key);
-        let (mut graph, mut faults) = (DiGraph::<(), ()>::new(), Vec::new());
-        let mut dependencies = vec![Vec::new(); nodes.len()];
-        nodes.iter().for_each(|_| _ = graph.add_node(()));
-        for (index, Node { key, depends_on, .. }) in nodes.iter().enumerate() {
-            if position(key) != Some(index) {
+        let (mut positions, mut faults) = (BTreeMap::new(), Vec::new());
+        for (index, Node { key, .. }) in nodes.iter().enumerate() {
+            if positions.insert(key, index).is_some() {
                 faults.push(format!("the key {key} is used twice"));
             }
+        }
+        let mut dependencies = vec![Vec::new(); nodes.len()];
+        for (Node { key, depends_on, .. }, own) in nodes.iter().zip(&mut dependencies) {
             for name in depends_on {
-                match position(name) {
+                match positions.get(name) {
                     None => faults.push(format!("{key} depends on {name}, which is no node")),
-                    Some(other) if dependencies[index].contains(&other) => {}
-                    Some(other) => {
-                        graph.add_edge(NodeIndex::new(other), NodeIndex::new(index), ());
-                        dependencies[index].push(other);
-                    }
+                    Some(other) if own.contains(other) => {}
+                    Some(other) => own.push(*other),
                 }
             }
         }
-        let order = toposort(&graph, None).unwrap_or_else(|_| {
-            let is_cycle = |it: &Vec<NodeIndex>| it.len() > 1 || graph.contains_edge(it[0], it[0]);
-            for cycle in kosaraju_scc(&graph).into_iter().filter(is_cycle) {
-                let mut keys: Vec<_> =
-                    cycle.iter().map(|it| nodes[it.index()].key.as_str()).collect();
-                keys.sort_unstable();
+        let ancestry: Vec<_> = (0..nodes.len()).map(|it| ancestors(&dependencies, it)).collect();
+        for node in (0..nodes.len()).filter(|&it| ancestry[it][it]) {
+            let cycle = (0..nodes.len()).filter(|&it| ancestry[node][it] && ancestry[it][node]);
+            if cycle.clone().next() == Some(node) {
+                let keys: Vec<_> = cycle.map(|it| nodes[it].key.as_str()).collect();
                 faults.push(format!("there is a cycle through {}", keys.join(", ")));
             }
-            Vec::new()
-        });
-        require_none(&faults)?;
-        let mut ancestors = vec![BTreeSet::new(); nodes.len()];
-        for index in order.into_iter().map(NodeIndex::index) {
-            let with_theirs = |&it: &usize| ancestors[it].iter().copied().chain([it]);
-            ancestors[index] = dependencies[index].iter().flat_map(with_theirs).collect();
         }
+        require_none(&faults)?;
         // A node has more ancestors than any of them, and equals stay in the author's order.
+        let counts: Vec<_> =
+            ancestry.iter().map(|it| it.iter().filter(|it| **it).count()).collect();
         let mut order: Vec<_> = (0..nodes.len()).collect();
-        order.sort_by_key(|&index| ancestors[index].len());
-        Ok(Self { order, dependencies, ancestors })
+        order.sort_unstable_by_key(|&node| (counts[node], node));
+        Ok(Self { order, dependencies, ancestry })
     }
 
     pub fn follows(&self, node: usize, other: usize) -> bool {
-        self.ancestors[node].contains(&other)
+        self.ancestry[node][other]
     }
 
     /// Whether nothing depends on it.
@@ -90,7 +94,7 @@ impl Graph {
     /// The writers before `node` whose work no later one has continued or merged.
     pub fn latest_writers(&self, node: usize, writes: impl Fn(usize) -> bool) -> Vec<usize> {
         let writers: Vec<_> =
-            self.ancestors[node].iter().copied().filter(|&it| writes(it)).collect();
+            (0..self.order.len()).filter(|&it| self.follows(node, it) && writes(it)).collect();
         let is_latest = |&it: &usize| !writers.iter().any(|&later| self.follows(later, it));
         writers.iter().copied().filter(is_latest).collect()
     }
