@@ -91,6 +91,7 @@ pub enum Code {
     GitSightChanged,
     ModelError,
     ReviewArtifactChanged,
+    StrayChanges,
     TaskReportIncomplete,
     TaskReportIncompleteOrMismatch,
     TimeboxExceeded,

@@ -4,7 +4,7 @@ use pi_setup_system::sys::Digest;
 use serde_json::json;
 
 use crate::common::Run;
-use crate::project::{FIX, Project, assert_has, with};
+use crate::project::{FIX, Project, assert_has, text, with};
 
 fn state(project: &Project) -> String {
     project.json("verify fingerprint").to_string()
@@ -128,6 +128,59 @@ fn every_way_to_change_a_path_out_of_scope_fails_the_node() {
 }
 
 #[test]
+fn an_excluded_folder_needs_no_stars() {
+    let project = Project::new();
+    let mut node = project.node("fix", &format!("mkdir src/checks; touch src/checks/a; {FIX}"));
+    node["brief"]["scope"]["exclude"] = json!(["src/checks"]);
+    assert_has(&project.run(json!([node]))["calls"]["fix"]["why"], "scope: src/checks/a");
+}
+
+#[test]
+fn a_new_workflow_is_not_verified_by_what_a_failed_node_left() {
+    let project = Project::new();
+    project.sh("git tag start; mkdir .git/info");
+    let (weaken, blind) = ("echo true > test.sh", "echo helper > .git/info/exclude");
+    for (edit, named, way_out) in [
+        (format!("{weaken}; report"), "test.sh", "git checkout -q test.sh"),
+        (format!("{weaken}; say '' error"), "test.sh", "git commit -qam mine"),
+        (format!("{weaken}; git commit -qam cheat; report"), "test.sh", "git reset -q --hard @~"),
+        (format!("{blind}; report"), "info/exclude", "rm .git/info/exclude"),
+    ] {
+        project.sh("git reset -q --hard start");
+        let failed = project.run(json!([project.node("cheat", &edit)]));
+        let view = project.run(json!([project.node("next", FIX)]));
+        let error = &view["calls"]["next"]["error"];
+        assert_eq!(error["code"], "STRAY_CHANGES", "{edit}");
+        assert_has(&error["detail"], named);
+        assert_has(&error["detail"], text(&failed["id"]));
+
+        project.sh(way_out);
+        project.pstack(&format!("workflow retry {}", text(&view["id"]))).exits(0);
+    }
+}
+
+#[test]
+fn a_wider_brief_takes_over_what_a_failed_node_left() {
+    let project = Project::new();
+    project.run(json!([project.node("narrow", &format!("touch notes; {FIX}"))]));
+    let mut wide = project.node("wide", FIX);
+    wide["brief"]["scope"]["include"] = json!(["**"]);
+    for node in [wide, project.node("narrow", FIX)] {
+        assert_eq!(project.run(json!([node]))["verification"], "verified");
+    }
+}
+
+#[test]
+fn a_repository_with_sha256_ids_is_verified_too() {
+    let project = Project::new();
+    project.sh("rm -rf .git; git init -q --object-format=sha256; git add -A; git commit -qm first");
+    let view = project.run(json!([project.node("fix", &format!("{FIX}; git commit -qam fix"))]));
+    assert_eq!(view["verification"], "verified", "{view}");
+    assert_eq!(text(&view["calls"]["fix"]["report"]["head"]).len(), 64);
+    assert_fails(&project, "echo true > test.sh", "SCOPE_VIOLATION", "test.sh");
+}
+
+#[test]
 fn a_folder_may_become_a_link_to_its_new_place() {
     let project = Project::new();
     project.sh("mkdir src/old; echo 1 > src/old/file; git add -A; git commit -qm old");
@@ -194,6 +247,7 @@ fn what_git_overlooks_in_a_submodule_is_refused() {
 
 #[track_caller]
 fn assert_fails(project: &Project, edit: &str, code: &str, named: &str) {
+    project.sh("git commit -q --allow-empty -m 'Keep what the last node left'");
     let view = project.run(json!([project.node("fix", &format!("{edit}; {FIX}"))]));
     assert_eq!(view["calls"]["fix"]["error"]["code"], code, "{edit}");
     assert_has(&view["calls"]["fix"]["error"]["detail"], named);

@@ -101,7 +101,7 @@ impl Sight {
             .hinted("undo that, look at `git status`, and retry the node"))
     }
 
-    fn changes_since(&self, earlier: &Self, root: &Path) -> Result<Vec<String>> {
+    pub fn changes_since(&self, earlier: &Self, root: &Path) -> Result<Vec<String>> {
         let mut changed: Vec<_> = differing(&earlier.rules, &self.rules).cloned().collect();
         // A hidden rule that is gone hides nothing.
         for (path, rules) in &self.hidden {

@@ -38,6 +38,7 @@ impl Snapshot {
     }
 
     /// The paths that hold something else than at `earlier`, on disk or in a commit made since.
+    /// They are sorted.
     pub fn changes_since(&self, earlier: &Self, checkout: &Path) -> Result<Vec<String>> {
         let trees = [&earlier.fingerprint.tree_sha, &self.fingerprint.tree_sha];
         let committed = if trees[0] == trees[1] {

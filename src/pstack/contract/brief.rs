@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::glob::{self, Globs};
-use crate::pstack::fault::{Code, Result, word};
+use crate::pstack::fault::{Code, Result, some_of, word};
 use crate::pstack::fields::{self, Fields};
 use crate::pstack::ids::{self, Hash};
 
@@ -220,20 +220,21 @@ impl Scope {
         Some(Self { repo_id: repo_id?, include: include?, exclude: exclude? })
     }
 
-    pub fn require(&self, changed: &[String]) -> Result<()> {
+    pub fn outside(&self, changed: &[String]) -> Result<Vec<String>> {
         if changed.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
-        let (include, exclude) = (Globs::new(&self.include)?, Globs::new(&self.exclude)?);
-        let outside: Vec<_> =
-            changed.iter().filter(|path| !include.matches(path) || exclude.matches(path)).collect();
+        let (include, exclude) = (Globs::new(&self.include)?, Globs::with_folders(&self.exclude)?);
+        let is_outside = |path: &&String| !include.matches(path) || exclude.matches(path);
+        Ok(changed.iter().filter(is_outside).cloned().collect())
+    }
+
+    pub fn require(&self, changed: &[String]) -> Result<()> {
+        let outside = self.outside(changed)?;
         if outside.is_empty() {
             return Ok(());
         }
-        let detail = format!(
-            "changed outside the brief's scope: {}",
-            crate::pstack::fault::some_of(&outside)
-        );
+        let detail = format!("changed outside the brief's scope: {}", some_of(&outside));
         Err(Code::ScopeViolation.with(detail).hinted("undo these changes"))
     }
 }

@@ -12,6 +12,13 @@ impl Globs {
         set.map(Self).map_err(|cause| Code::BriefIncomplete.with(format!("globs: {cause}")))
     }
 
+    /// A glob that ends in a name also matches all that a folder of that name holds.
+    pub fn with_folders(globs: &[String]) -> Result<Self> {
+        let named = globs.iter().filter(|glob| !glob.ends_with('*'));
+        let inside = named.map(|glob| format!("{glob}/**"));
+        Self::new(&globs.iter().cloned().chain(inside).collect::<Vec<_>>())
+    }
+
     /// A submodule's path ends with `/`. Both `lib` and `lib/**` match it.
     pub fn matches(&self, path: &str) -> bool {
         self.0.is_match(path) || path.strip_suffix('/').is_some_and(|it| self.0.is_match(it))
@@ -54,6 +61,17 @@ pub fn fault(glob: &str) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_can_stand_for_a_folder() {
+        let globs = Globs::with_folders(&["tests", "**/spec", "src/*"].map(Into::into)).unwrap();
+        for path in ["tests", "tests/deep/a", "src/x/spec/a", "src/a"] {
+            assert!(globs.matches(path), "{path}");
+        }
+        for path in ["tests2/a", "lib/tests/a", "src/x/a"] {
+            assert!(!globs.matches(path), "{path}");
+        }
+    }
 
     #[test]
     fn matches_whole_paths() {

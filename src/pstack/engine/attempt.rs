@@ -13,6 +13,7 @@ use crate::pstack::evidence::verify::{self, Verifier};
 use crate::pstack::fault::{Code, Result, some_of, word};
 use crate::pstack::ids;
 use crate::pstack::store::record::Record;
+use crate::pstack::store::strays::{self, Stray, Strays};
 use crate::pstack::store::workflow::{
     Call, CallState, Change, End, Start, Workflow, WorkflowState,
 };
@@ -85,6 +86,7 @@ impl Attempt<'_> {
         if end.error.is_none() && workflow.plan.course.committed.contains(&call.node.key) {
             end.error = commit(call, &start, &mut end).err();
         }
+        self.note_strays(call, &start, end.error.is_none())?;
         let state = match end.error.as_ref().map(|fault| fault.code) {
             None => CallState::Completed,
             Some(Code::Cancelled)
@@ -142,6 +144,10 @@ impl Attempt<'_> {
         let (cwd, branch) = existing.map_or_else(|| self.cut_worktree(workflow, &agent_id), Ok)?;
         // A writer answers for the edits of its earlier attempts too.
         let earlier = call.start.as_ref().filter(|_| call.node.profile.writes());
+        if let (None, Some(found), Some(brief)) = (earlier, &found, &call.node.brief) {
+            let strays = Strays::open(&self.engine.store, &cwd)?;
+            strays.state().require_none(found, &cwd, &brief.scope)?;
+        }
         let baseline = earlier.map(|it| it.baseline.clone()).or(found);
         Ok(Ok(Start {
             attempt: call.start.as_ref().map_or(1, |earlier| earlier.attempt + 1),
@@ -150,6 +156,27 @@ impl Attempt<'_> {
             cwd,
             branch,
         }))
+    }
+
+    /// Keeps the checkout's [`Strays`] up to date, once the agent has ended.
+    fn note_strays(&self, call: &Call, start: &Start, has_completed: bool) -> Result<()> {
+        if !call.node.profile.writes() {
+            return Ok(());
+        }
+        let mut journal = Strays::open(&self.engine.store, &start.cwd)?;
+        let scope = call.node.brief.as_ref().map(|brief| &brief.scope);
+        let change = if has_completed {
+            (scope.is_some() && !journal.state().is_empty())
+                .then_some(strays::Change::StraysSettled)
+        } else {
+            let culprit = format!("the node {} of {}", call.node.key, self.record.id);
+            // A checkout that cannot be read is no baseline for another node either.
+            let stray = Stray::find(culprit, start, scope).unwrap_or_default();
+            stray.map(|stray| strays::Change::StrayLeft(stray.into()))
+        };
+        let Some(change) = change else { return Ok(()) };
+        let lock = journal.lock()?;
+        journal.append(&lock, &self.engine.actor(), vec![change])
     }
 
     fn cut_worktree(

@@ -6,6 +6,7 @@ pub mod journal;
 pub mod operator;
 pub mod record;
 pub mod repository;
+pub mod strays;
 pub mod workflow;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,7 @@ const RECORDS: &str = "records";
 pub enum Folder {
     Workflows,
     Repositories,
+    Checkouts,
     Deliveries,
     Evidence,
     Sessions,
@@ -35,6 +37,7 @@ impl Folder {
         match self {
             Self::Workflows => "workflows",
             Self::Repositories => "repositories",
+            Self::Checkouts => "checkouts",
             Self::Deliveries => "deliveries",
             Self::Evidence => "evidence",
             Self::Sessions => "sessions",
