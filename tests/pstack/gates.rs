@@ -93,6 +93,15 @@ fn each_gate_gives_its_own_result_and_all_run() {
 }
 
 #[test]
+fn a_test_report_that_no_gate_wrote_is_no_evidence() {
+    let project = Project::new();
+    let mut node = project.node("fix", r"mkdir out; printf '1..1\nok 1\n' > out/r; report");
+    node["brief"]["verification"] =
+        json!([{"id": "test", "kind": "test-report", "format": "tap", "path": "out/r"}]);
+    assert_has(&project.run(json!([node]))["calls"]["fix"]["why"], "TEST_REPORT_STALE");
+}
+
+#[test]
 fn only_required_gates_decide_the_verdict() {
     let project = Project::new();
     project.allow(&["false", "touch litter"]);

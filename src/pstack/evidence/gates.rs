@@ -24,6 +24,8 @@ pub struct Bench<'a> {
     pub checkout: &'a Path,
     pub policy: &'a Policy,
     pub changed: &'a [String],
+    /// From [`report_times`], before the first gate.
+    pub old_reports: &'a BTreeMap<&'a str, SystemTime>,
     pub is_approved: &'a dyn Fn(&Gate) -> Result<bool>,
     pub should_stop: &'a dyn Fn() -> bool,
 }
@@ -54,6 +56,17 @@ pub fn environment(policy: &Policy) -> BTreeMap<String, String> {
     let names = crate::sys::process::ESSENTIAL_VARIABLES;
     let ours = names.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
     ours.chain(policy.environment.clone()).collect()
+}
+
+/// When each test report that is there was last written, by its path.
+pub fn report_times<'a>(gates: &'a [Gate], checkout: &Path) -> BTreeMap<&'a str, SystemTime> {
+    let reports = gates.iter().filter(|gate| gate.kind == GateKind::TestReport);
+    let paths = reports.filter_map(|gate| gate.path.as_deref());
+    paths.filter_map(|path| Some((path, written_at(&checkout.join(path))?))).collect()
+}
+
+fn written_at(file: &Path) -> Option<SystemTime> {
+    file.metadata().ok()?.modified().ok()
 }
 
 impl Bench<'_> {
@@ -156,16 +169,17 @@ impl Bench<'_> {
     }
 
     fn test_report(&self, gate: &Gate, path: &str, outcome: &mut Outcome) -> Result<String> {
-        if gate.command.is_some() {
-            let written = || -> Option<SystemTime> {
-                self.checkout.join(path).metadata().ok()?.modified().ok()
-            };
-            let before = written();
+        let file = self.checkout.join(path);
+        let (before, writer) = if gate.command.is_some() {
+            let before = written_at(&file);
             self.execute(gate, outcome)?;
-            if before.is_some() && before == written() {
-                let detail = format!("the command did not write {path}, which was there before");
-                return Err(Code::TestReportStale.with(detail));
-            }
+            (before, "the command")
+        } else {
+            (self.old_reports.get(path).copied(), "the gates before this one")
+        };
+        if before.is_some() && before == written_at(&file) {
+            let detail = format!("{writer} did not write {path}, which was there before");
+            return Err(Code::TestReportStale.with(detail));
         }
         let format =
             gate.format.ok_or_else(|| Code::CheckUnavailable.with("the gate has no format"))?;

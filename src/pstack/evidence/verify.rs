@@ -114,12 +114,14 @@ impl Verifier<'_> {
             let repository = Repository::open(self.store, now.fingerprint.repo_id)?;
             Ok(repository.state().has_approved(brief, gate, &now.fingerprint))
         };
+        let old_reports = &gates::report_times(&brief.verification, &start.cwd);
         let bench = policy.as_ref().and_then(|policy| {
             let (checkout, should_stop) = (&start.cwd, self.should_stop);
             Ok(Bench {
                 checkout,
                 policy,
                 changed: changed.as_ref()?,
+                old_reports,
                 is_approved: &is_approved,
                 should_stop,
             })
