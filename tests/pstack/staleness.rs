@@ -111,6 +111,9 @@ fn a_node_without_a_brief_is_never_verified_until_it_gets_one() {
         project.pstack(&format!("verify revise {id} --brief ../brief.json --reason why"))
     };
     revise(json!({})).exits(0);
+    let mut by_agent =
+        project.command(&format!("verify revise {id} --brief ../brief.json --reason why"));
+    by_agent.env("PI_SESSION_ID", "s").run().exits(3).says("OPERATOR_REQUIRED");
     project.pstack(&format!("verify run {id}")).exits(0);
     revise(json!({})).exits(0).says("fix (worker): verified");
     revise(json!({"goal": "Another"})).exits(3).says("BRIEF_REVISION_CONFLICT");

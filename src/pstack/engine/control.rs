@@ -165,6 +165,10 @@ impl Engine {
         brief: Brief,
         reason: &str,
     ) -> Result<()> {
+        // A session's tools reach only its own workflows, but an agent's shell reaches all.
+        if self.host.session.is_none() {
+            self.require_operator()?;
+        }
         if reason.trim().is_empty() {
             return Err(Code::InvalidRequest.with("a revision needs a reason"));
         }
