@@ -17,6 +17,9 @@ use super::plan::node::ThinkingLevel;
 use super::store::record::Record;
 use super::store::workflow::WorkflowState;
 
+/// Pi's docs ask every tool to stay within 50 KiB. This leaves room for the names of the members.
+const MAX_REPLY_BYTES: usize = 48 << 10;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolCall {
@@ -78,6 +81,33 @@ pub enum Answer {
     After(Box<Record>),
     /// The workflows are to be driven after the answer is given.
     Before(Value, Vec<Record>),
+}
+
+/// A reply that Pi's limit allows. One that is longer loses its largest members, and names a file
+/// that has it whole, as Pi's own tools do.
+pub fn abridged(reply: Value) -> Value {
+    let length = |value: &Value| value.to_string().len();
+    let Some(members) = reply.as_object().filter(|_| length(&reply) > MAX_REPLY_BYTES) else {
+        return reply;
+    };
+    let (mut kept, mut omitted) = (members.clone(), Vec::new());
+    let mut lengths: Vec<_> = members.iter().map(|(name, it)| (length(it), name)).collect();
+    lengths.sort_unstable();
+    let mut total = 0;
+    for (length, name) in lengths {
+        total += length;
+        if total > MAX_REPLY_BYTES {
+            kept.shift_remove(name);
+            omitted.push(name);
+        }
+    }
+    let save = || {
+        let file = tempfile::Builder::new().prefix("pstack-").suffix(".json").tempfile().ok()?;
+        std::fs::write(&file, format!("{reply:#}\n")).ok()?;
+        file.into_temp_path().keep().ok()?.to_str().map(str::to_owned)
+    };
+    kept.insert("truncated".into(), json!({"omitted": omitted, "wholeReply": save()}));
+    kept.into()
 }
 
 fn now(reply: impl Serialize) -> Result<Answer> {

@@ -190,3 +190,22 @@ fn no_setup_command_backs_up_or_rolls_back_the_store() {
 
     assert_eq!(project.status(id.as_str().unwrap())["verification"], "verified");
 }
+
+#[test]
+fn a_tools_reply_stays_within_pis_limit() {
+    let project = Project::new();
+    let nodes = ["a", "b"].map(|key| {
+        project.script(key, &format!("say {}", "x".repeat(30_000)));
+        json!({"key": key, "task": "Talk", "profile": "scout"})
+    });
+    let ran = project.tool("s", "pstack_workflow", json!({"action": "run", "nodes": nodes}));
+
+    let reply = ran.json();
+    assert!(ran.stdout.len() < 50 << 10);
+    assert_eq!(reply["currentAcceptance"]["b"], "legacy-completed");
+    assert_eq!(reply["truncated"]["omitted"], json!(["calls"]));
+    let file = reply["truncated"]["wholeReply"].as_str().unwrap();
+    let whole: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+    std::fs::remove_file(file).unwrap();
+    assert_eq!(whole["calls"]["b"]["answer"], "x".repeat(30_000));
+}

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::pstack::fault::{Code, Result};
-use crate::pstack::tools::{Answer, ToolCall};
+use crate::pstack::tools::{Answer, ToolCall, abridged};
 use crate::pstack::{Engine, Record, fields};
 use crate::sys::{Context, threads};
 
@@ -64,5 +64,5 @@ fn follow_caller(engine: &Engine, awaited: &OnceLock<Record>) {
 }
 
 fn say(reply: &impl Serialize) {
-    drop(writeln!(io::stdout(), "{}", serde_json::to_string(reply).expect("a reply serialises")));
+    drop(writeln!(io::stdout(), "{}", abridged(json!(reply))));
 }

@@ -53,7 +53,8 @@ export const TOOLS = [
       "Runs other agents as a graph of nodes, and verifies each node's work by the gates of its " +
       "brief. plan only checks; run waits; start returns at once, and a message follows at the " +
       "end. `completed` only means that an agent stopped: say that work is done only if " +
-      "`verification` is `verified`. A node without a brief is never verified.",
+      "`verification` is `verified`. A node without a brief is never verified. A reply over " +
+      "48 KiB is cut, and `truncated` names a file that has it whole.",
     parameters: Type.Object({
       action: oneOf("plan run start status list pause resume cancel retry"),
       id,
