@@ -161,6 +161,45 @@ fn names_each_blocker() {
 }
 
 #[test]
+fn reviewers_count_where_github_gives_no_decision() {
+    let it = Delivery::ready();
+    let (head, older) = (it.on_hub("git rev-parse fix"), it.on_hub("git rev-parse main"));
+    let says = |state, commit| json!({"state": state, "commit": {"oid": commit}}).to_string();
+    let (approves, objects) = (says("APPROVED", &head), says("CHANGES_REQUESTED", &older));
+    for (decision, opinions, is_required, is_eligible) in [
+        ("", &objects, false, false),
+        ("", &format!("{approves},{objects}"), true, false),
+        ("", &says("APPROVED", &older), true, false),
+        ("", &approves, true, true),
+        ("REVIEW_REQUIRED", &approves, true, false),
+    ] {
+        it.hub.write_all(&[("1/review", decision), ("1/opinions", opinions)]);
+        it.stack(json!({"requireReview": is_required}));
+        let expected = if is_eligible { json!([]) } else { json!(["REVIEW_REQUIRED"]) };
+        assert_eq!(it.blockers(), expected, "{decision} {opinions}");
+    }
+}
+
+#[test]
+fn a_cancelled_check_gives_way_only_to_a_later_run_of_itself() {
+    let it = Delivery::ready();
+    let run = |workflow, hour: u8, conclusion| {
+        let at = format!("2026-01-01T0{hour}:00:00Z");
+        json!({"name": "test", "workflowName": workflow, "startedAt": at, "conclusion": conclusion})
+    };
+    for (other, is_eligible) in [
+        (run("CI", 1, "CANCELLED"), true),
+        (run("CI", 3, "CANCELLED"), false),
+        (run("Lint", 1, "CANCELLED"), false),
+        (run("CI", 1, "FAILURE"), false),
+    ] {
+        it.hub.write("1/checks", format!("{other},{}", run("CI", 2, "SUCCESS")));
+        let expected = if is_eligible { json!([]) } else { json!(["CI_NOT_PASSED"]) };
+        assert_eq!(it.blockers(), expected, "{other}");
+    }
+}
+
+#[test]
 fn evidence_holds_for_one_head_and_base_and_the_whole_diff() {
     let it = Delivery::ready();
     let trunk = it.on_hub("git rev-parse main");

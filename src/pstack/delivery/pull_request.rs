@@ -12,7 +12,9 @@ const FIELDS: &str = "number,headRefOid,headRefName,baseRefOid,baseRefName,state
 /// What `gh pr view` lacks. Its `baseRefOid` stays behind when the base branch moves.
 const QUERY: &str = "query=query($owner:String!,$name:String!,$number:Int!,$after:String){\
     repository(owner:$owner,name:$name){defaultBranchRef{name} pullRequest(number:$number){\
-    baseRef{target{oid}} reviewThreads(first:100,after:$after){\
+    baseRef{target{oid}} \
+    latestOpinionatedReviews(first:100,writersOnly:true){nodes{state commit{oid}}} \
+    reviewThreads(first:100,after:$after){\
     nodes{isResolved} pageInfo{hasNextPage endCursor}}}}}";
 const MAX_PAGES: usize = 50;
 
@@ -84,7 +86,12 @@ pub struct View {
 
 /// A check run has a conclusion once it has ended. A commit status has a state.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Check {
+    name: Option<String>,
+    workflow_name: Option<String>,
+    /// In UTC, so the text sorts as the time does.
+    started_at: Option<String>,
     conclusion: Option<String>,
     state: Option<String>,
 }
@@ -115,7 +122,20 @@ struct Named {
 #[serde(rename_all = "camelCase")]
 struct Threaded {
     base_ref: Option<BaseRef>,
+    latest_opinionated_reviews: Opinions,
     review_threads: Threads,
+}
+
+/// The last word of each reviewer who may write to the repository.
+#[derive(Deserialize)]
+struct Opinions {
+    nodes: Vec<Opinion>,
+}
+
+#[derive(Deserialize)]
+struct Opinion {
+    state: String,
+    commit: Option<Target>,
 }
 
 #[derive(Deserialize)]
@@ -148,7 +168,34 @@ struct PageInfo {
     end_cursor: Option<String>,
 }
 
+impl Opinions {
+    /// GitHub may give no `decision` on a branch that requires no review, whatever reviewers said.
+    fn review(&self, decision: Option<&str>, head: &str) -> Review {
+        let approves_head = |it: &Opinion| {
+            it.state == "APPROVED" && it.commit.as_ref().is_some_and(|commit| commit.oid == head)
+        };
+        match decision.unwrap_or_default() {
+            "CHANGES_REQUESTED" => Review::ChangesRequested,
+            _ if self.nodes.iter().any(|it| it.state == "CHANGES_REQUESTED") => {
+                Review::ChangesRequested
+            }
+            "APPROVED" => Review::Approved,
+            "" if self.nodes.iter().any(approves_head) => Review::Approved,
+            _ => Review::Pending,
+        }
+    }
+}
+
 impl Check {
+    /// GitHub goes on listing a run that was cancelled in favour of a later one.
+    fn is_superseded(&self, all: &[Self]) -> bool {
+        let is_later_run = |other: &Self| {
+            (&other.name, &other.workflow_name) == (&self.name, &self.workflow_name)
+                && other.started_at > self.started_at
+        };
+        self.conclusion.as_deref() == Some("CANCELLED") && all.iter().any(is_later_run)
+    }
+
     fn ci(&self, settings: &Settings) -> Ci {
         let conclusion = self.conclusion.as_deref().filter(|word| !word.is_empty());
         match conclusion.or(self.state.as_deref()).unwrap_or("PENDING") {
@@ -189,19 +236,19 @@ impl GitHub<'_> {
             let detail = format!("#{number} changed while it was read");
             return Err(Code::PrChangedDuringRead.with(detail).hinted("run this again"));
         }
-        let (view, Threaded { base_ref, review_threads }) = (view.unwrap_or(first), pull_request);
+        let view = view.unwrap_or(first);
+        let Threaded { base_ref, latest_opinionated_reviews, review_threads } = pull_request;
         let tip = base_ref.map(|it| it.target.oid).filter(|_| view.state == PrState::Open);
-        let checks = view.status_check_rollup.iter().flatten().map(|it| it.ci(&self.settings));
+        let all = view.status_check_rollup.unwrap_or_default();
+        let checks =
+            all.iter().filter(|it| !it.is_superseded(&all)).map(|it| it.ci(&self.settings));
         let unresolved = review_threads.nodes.iter().filter(|it| !it.is_resolved).count();
         Ok(PullRequest {
             number,
             repo: self.repo.clone(),
             ci: checks.max().unwrap_or(Ci::Unknown),
-            review: match view.review_decision.as_deref() {
-                Some("APPROVED") => Review::Approved,
-                Some("CHANGES_REQUESTED") => Review::ChangesRequested,
-                _ => Review::Pending,
-            },
+            review: latest_opinionated_reviews
+                .review(view.review_decision.as_deref(), &view.head_ref_oid),
             head_sha: view.head_ref_oid,
             head_ref: view.head_ref_name.unwrap_or_default(),
             base_sha: tip.filter(|tip| is_commit(tip)).unwrap_or(view.base_ref_oid),
