@@ -291,6 +291,7 @@ fn a_node_may_fill_a_submodule_but_neither_blind_nor_empty_it() {
         "GIT_SIGHT_CHANGED",
         "lib was emptied",
     );
+    project.sh("git commit -q --allow-empty -m 'Keep it empty'");
     let fill = format!("git submodule -q update --init; {FIX}");
     let view = project.run(json!([project.node("fix", &fill)]));
     assert_eq!(view["verification"], "verified", "{view}");
