@@ -16,7 +16,7 @@ use super::modules::Machine;
 use super::prefix::{Held, LAUNCHER_DRAFT, STATE, State};
 use super::program::Program;
 use super::unpack::{self, OnDisk};
-use super::{Build, Installed, Prefix, Supply, node, resolve, verify};
+use super::{Build, Installed, Prefix, Supply, node, resolve, unfinished, verify};
 use crate::setup::{PiChoice, PiSource};
 use crate::store::{Node, StatCache, sealed};
 use crate::sys::{Digest, Dir, Error, Flush, Reason, RelPath, Result, process, signal, threads};
@@ -343,7 +343,10 @@ impl Prefix {
         }
         bin.rename(LAUNCHER_DRAFT, &bin, launcher::FILE)?;
         // The switch is made. If it is lost to a power cut, the version before still runs.
-        drop(bin.sync());
+        if bin.sync().is_ok() && switch.version != switch.previous {
+            // Whichever Pi a setup waited for, this one has now been chosen.
+            drop(records.remove_all(unfinished::NOTE));
+        }
         *self = Self::open(self.path())?;
         Ok(switch)
     }

@@ -16,7 +16,7 @@ const UPDATE_VARIABLE: &str = "PI_SELF_UPDATE_COMMAND";
 
 /// Becomes Pi. This returns only if it cannot.
 pub fn launch(prefix: &Path, target: &Path, arguments: &[OsString]) -> Result<Infallible> {
-    let prefix = Prefix::open(prefix)?;
+    let prefix = Prefix::open_for(prefix, target)?;
     let current = prefix.require_current()?;
     let (folder, install) = (prefix.folder(current), prefix.command("software install"));
     let repair = || {
@@ -25,7 +25,6 @@ pub fn launch(prefix: &Path, target: &Path, arguments: &[OsString]) -> Result<In
     };
     let checked = current.program.check(&folder, &prefix.records_of(current));
     checked.map_err(|error| error.hinted(repair()))?;
-    crate::target::require_whole(target)?;
 
     let words = current.command(&folder);
     let mut command = Command::new(&words[0]);

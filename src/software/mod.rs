@@ -27,6 +27,7 @@ mod resolve;
 mod runner_name;
 mod standalone;
 mod supply;
+mod unfinished;
 mod unpack;
 mod verify;
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::launcher::{self, Launcher};
 use super::program::Program;
+use super::unfinished;
 use crate::setup::PiSource;
 use crate::store::sealed;
 use crate::sys::{self, Digest, Dir, Error, Kind, Lock, LockMode, Reason, RelPath, Result, signal};
@@ -240,7 +241,7 @@ impl Prefix {
         self.held().clear()?;
         removed.iter().try_for_each(|installed| records.remove_all(installed.name.to_string()))?;
         if self.versions.is_empty() {
-            records.remove_all(STATE)?;
+            records.remove_all(unfinished::NOTE).and_then(|()| records.remove_all(STATE))?;
         } else {
             records.publish(
                 STATE,

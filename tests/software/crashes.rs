@@ -1,8 +1,12 @@
 //! A kill, a signal or a full disk at each step that changes the disk.
 #![cfg(debug_assertions)]
 
+use std::cell::Cell;
+
 use crate::common::{Ran, Run};
 use crate::world::{World, release};
+
+const NOTE: &str = ".pi-software/unfinished.json";
 
 /// Runs `line` with each fault at each step, from the same start, and calls `check` after each.
 fn at_every_step(world: &World, line: &str, kinds: &[&str], check: impl Fn(&str, &Ran)) {
@@ -70,10 +74,43 @@ fn a_full_disk_leaves_provision_with_both_halves_or_neither() {
         let state = (world.current(), world.unpacked("a"));
         match ran.code {
             Some(0) => assert_eq!(state, ("9.0.0".into(), "a@2.0.0".into())),
-            Some(3) => assert_eq!(state, ("8.0.0".into(), "a@1.0.0".into()), "{ran}"),
+            Some(3) => {
+                assert_eq!(state, ("8.0.0".into(), "a@1.0.0".into()), "{ran}");
+                assert!(!world.prefix.has(NOTE), "{ran}");
+            }
             _ => assert!(ran.code == Some(4) && state.0 == "8.0.0", "{ran}"),
         }
     });
+}
+
+#[test]
+fn a_killed_provision_never_launches_one_half_with_the_other() {
+    let world = World::new();
+    world.team("8.0.0", "1.0.0");
+    world.ok("provision team");
+    world.team("9.0.0", "2.0.0");
+    let refusals = Cell::new(0);
+    at_every_step(&world, "provision team", &["kill"], |_, _| {
+        world.ok("recover-operation");
+        if (world.current() == "9.0.0") == (world.unpacked("a") == "a@2.0.0") {
+            return drop(world.ok("launch"));
+        }
+        world.refused("launch").says("provision was interrupted").says("Pi 9.0.0");
+        assert_eq!(world.json("software")["unfinished"], "9.0.0");
+        match refusals.replace(refusals.get() + 1) {
+            0 => drop(world.ok("restore")),
+            1 => {
+                world.refused("provision team --node absent");
+                return drop(world.refused("launch"));
+            }
+            _ => {
+                world.ok("provision team");
+                assert!(world.current() == "9.0.0" && !world.prefix.has(NOTE));
+            }
+        }
+        world.ok("launch");
+    });
+    assert!(refusals.get() > 2);
 }
 
 #[test]

@@ -20,6 +20,8 @@ struct Shown<'a> {
     prefix: String,
     current: Option<&'a Version>,
     previous: Option<&'a Version>,
+    /// What an interrupted `provision` was about to make current.
+    unfinished: Option<Version>,
     executable: Option<String>,
     versions: Vec<ShownVersion<'a>>,
 }
@@ -71,6 +73,7 @@ pub fn show(args: &PrefixArg, output: &mut Output) -> Result<()> {
         prefix: prefix.path().display().to_string(),
         current,
         previous,
+        unfinished: prefix.unfinished()?,
         executable: current.map(|_| prefix.launcher_path().display().to_string()),
         versions: versions.collect(),
     };
@@ -105,6 +108,10 @@ pub fn show(args: &PrefixArg, output: &mut Output) -> Result<()> {
                 count(it.files, "file")
             ),
         );
+    }
+    if let Some(version) = &reply.unfinished {
+        output
+            .line(YELLOW, format!("A `provision` of Pi {version} has not finished; run it again."));
     }
     Ok(())
 }
