@@ -19,25 +19,34 @@ pub fn find(target: &Path, version: &Version) -> Result<PathBuf, String> {
     if let Some(path) = chosen.filter(|path| path.is_absolute() && process::is_program(path)) {
         return Ok(path);
     }
-    managed(target, version).or_else(|Error { message, hint, .. }| {
-        let hint = hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
+    // Where a pin may be meant, no unpinned program takes its place.
+    let refusal = |error| format!("the target's {ENGINE} cannot be checked: {}", explained(error));
+    if let Some(pinned) = software::pinned_helper(target, ENGINE, version).map_err(refusal)? {
+        return Ok(pinned);
+    }
+    cached(version).or_else(|error| {
         process::find(ENGINE).ok_or_else(|| {
             format!(
-                "{ENGINE} {version} is not on PATH, and there is no managed copy: {message}{hint}. \
+                "{ENGINE} {version} is not on PATH, and there is no managed copy: {}. \
                  The user can (1) let it download, from a mirror in {} if need be, or `provision` \
                  it from a kit; (2) run `cargo install {ENGINE}@{version} --locked` to put it on \
                  PATH; or (3) set {OVERRIDE} to its absolute path",
+                explained(error),
                 Helper::mirror_variable(ENGINE),
             )
         })
     })
 }
 
+fn explained(Error { message, hint, .. }: Error) -> String {
+    message + &hint.map(|hint| format!(" ({hint})")).unwrap_or_default()
+}
+
 /// The version is the extension's, which another release of ours may have installed.
-fn managed(target: &Path, version: &Version) -> Result<PathBuf> {
+fn cached(version: &Version) -> Result<PathBuf> {
     let mut helpers = Catalog::outside_the_project()?.find(SETUP)?.manifest.helpers.into_iter();
     let (name, helper) = helpers.find(|(name, _)| **name == *ENGINE).ok_or_else(|| {
         Error::new(Reason::InvalidSetup, format!("the setup `{SETUP}` has no such helper"))
     })?;
-    software::helper_program(target, &name, &Helper { version: version.clone(), ..helper })
+    software::cached_helper(&name, &Helper { version: version.clone(), ..helper })
 }

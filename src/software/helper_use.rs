@@ -4,45 +4,52 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use semver::Version;
+
 use super::helpers::{self, Program};
 use super::modules::Machine;
 use super::{Network, Supply};
 use crate::setup::{Helper, Word};
 use crate::sys::{Context, Digest, Dir, Error, Flush, Hasher, Lock, LockMode, Reason, Result};
-use crate::sys::{process, text};
+use crate::sys::{RelPath, process, text};
 use crate::target::{PATIENCE, Target};
 
 const STAGING: &str = ".staging";
 const BUSY: &str = ".busy";
 
-/// Downloads the helper if neither copy exists, unless the target's setup pins it.
-pub fn helper_program(target: &Path, name: &Word, helper: &Helper) -> Result<PathBuf> {
-    let placed = target.join(helpers::place_of(name, &helper.version, name).to_string());
-    if let Some(pinned) = pinned_digest(target, name)? {
-        return verified(placed, pinned).map_err(|error| {
-            error.hinted(format!("run: {}", text::command_line("reinstall", target)))
-        });
+/// The target's copy of a helper, if its setup pins one. Records that cannot be read may hide a
+/// pin, so they are an error.
+pub fn pinned_helper(path: &Path, name: &str, version: &Version) -> Result<Option<PathBuf>> {
+    let target = Target::open(path, LockMode::Shared, PATIENCE)?;
+    let Some(claims) = target.state()?.and_then(|state| state.claims.as_ref()) else {
+        return Ok(None);
+    };
+    let (wanted, pins) = (helpers::place_of(name, version, name), &claims.setup.locked);
+    if let Some(&pinned) = pins.get(&helpers::lock_id(&wanted.to_string())) {
+        let hint = || format!("run: {}", text::command_line("reinstall", path));
+        return verified(wanted.beneath(path), pinned).map(Some).map_err(|it| it.hinted(hint()));
     }
-    if process::is_program(&placed) {
-        return Ok(placed);
-    }
+    let mut places =
+        pins.keys().filter_map(|id| RelPath::parse(id.strip_prefix(helpers::LOCK_ID)?));
+    let Some(other) = places.find(|place| place.name() == wanted.name()) else {
+        return Ok(None);
+    };
+    let (other, wanted) = (other.parent(), helpers::folder_name(name, version));
+    let message = format!("the setup in {} pins {other}, and {wanted} is needed", path.display());
+    Err(Error::new(Reason::StaleLock, message).hinted(format!(
+        "give {name} the version {version} in the setup's `helpers`, then `lock` and `install` it \
+         on this machine"
+    )))
+}
+
+/// The copy in the user's cache, which is downloaded if it is missing.
+pub fn cached_helper(name: &Word, helper: &Helper) -> Result<PathBuf> {
     let (cache, folder) = (cache()?, helpers::folder_name(name, &helper.version));
     let cached = cache.join(&folder).join(helpers::file_name(name));
     if !process::is_program(&cached) {
         download(name, helper, &cache, &folder)?;
     }
     Ok(cached)
-}
-
-/// The user who runs Pi may be unable to read the records, as in an image that root has built.
-/// Any other fault in them may hide a pin, so it must not lead to an unpinned program.
-fn pinned_digest(target: &Path, name: &str) -> Result<Option<Digest>> {
-    let target = match Target::open(target, LockMode::Shared, PATIENCE) {
-        Err(error) if error.reason == Reason::PermissionDenied => return Ok(None),
-        target => target?,
-    };
-    let claims = target.state()?.and_then(|state| state.claims.as_ref());
-    Ok(claims.and_then(|claims| claims.setup.locked.get(&helpers::lock_id(name)).copied()))
 }
 
 fn verified(path: PathBuf, pinned: Digest) -> Result<PathBuf> {

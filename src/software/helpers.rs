@@ -15,6 +15,7 @@ use crate::sys::host::{Libc, Platform};
 use crate::sys::progress::Progress;
 use crate::sys::{Context, Digest, Error, Reason, RelPath, Result, http, text, threads};
 
+pub const LOCK_ID: &str = "helper:";
 const MAX_PROGRAM_BYTES: u64 = 256 << 20;
 const MAX_DIGEST_FILE_BYTES: u64 = 4 << 10;
 
@@ -179,9 +180,10 @@ pub fn place_of(name: &str, version: &Version, program: &str) -> RelPath {
     RelPath::parse(path).expect("words and versions are plain names")
 }
 
-/// Where `Identity::locked` has a program's digest.
-pub fn lock_id(program: &str) -> String {
-    format!("helper:{program}")
+/// Tells a helper from a package: by its name in the reply of `lock`, and by its program's place in
+/// `Identity::locked`.
+pub fn lock_id(helper: &str) -> String {
+    format!("{LOCK_ID}{helper}")
 }
 
 /// Adds the pinned programs to `setup`. Those that the target's store holds are not fetched again.
@@ -198,7 +200,7 @@ pub fn claim(
         let mut claim = |program: &Program, blob| {
             let path = place_of(name, &pin.version, &program.name);
             setup.tree.set_at(&path, Some(Node::File { blob, mode: 0o755 }));
-            setup.identity.locked.insert(lock_id(&program.name), program.digest);
+            setup.identity.locked.insert(lock_id(&path.to_string()), program.digest);
         };
         let stored = |program: &Program| -> Option<Blob> {
             let blob =

@@ -35,7 +35,7 @@ mod verify;
 pub(crate) mod fuzz;
 
 pub use build::Build;
-pub use helper_use::helper_program;
+pub use helper_use::{cached_helper, pinned_helper};
 pub use install::{Effect, Request, Staged, Switch};
 pub use kit::{Fetched, fetch};
 pub use launch::{PREFIX_OF_LAUNCH, PREFIX_VARIABLE, launch};

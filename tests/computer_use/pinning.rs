@@ -156,6 +156,24 @@ fn damaged_records_do_not_turn_a_pin_off() {
 }
 
 #[test]
+fn a_pin_of_another_version_is_named_and_the_engine_on_path_is_not_used() {
+    let fleet = Fleet::new();
+    let Fleet { sandbox, mirror } = &fleet;
+    let manifest = include_str!("../../catalog/computer-use/setup.json").replace("0.7.36", "0.8.0");
+    let mut team = sandbox.catalog.json("team/setup.json");
+    team["helpers"] = serde_json::from_str::<Value>(&manifest).unwrap()["helpers"].take();
+    sandbox.catalog.write("team/setup.json", team.to_string());
+    fleet.run("lock catalog/team").exits(0);
+    fleet.run("install team --target ROOT/agent").exits(0);
+    let on_path = sandbox.target.path(&fleet.placed().replace("0.7.36", "0.8.0"));
+    let path = on_path.parent().unwrap().to_str().unwrap();
+    let variables = [(BIN, ""), ("PATH", path), (mirror::VARIABLE, &mirror.url)];
+    let reply = Session::new(sandbox, &variables).call();
+    assert_fails(&reply, &["pins packages/helpers/computer-use-linux-0.8.0", "version 0.7.36"]);
+    assert!(!reply.to_string().contains("reinstall") && running(sandbox).is_empty());
+}
+
+#[test]
 fn a_kit_for_a_mac_has_no_engine_and_one_for_an_unpinned_linux_is_refused() {
     let fleet = Fleet::new();
     fleet.run("lock catalog/team").exits(0);
