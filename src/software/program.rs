@@ -65,7 +65,7 @@ impl Program {
             cache.put(name, stat, digest, started);
             Ok(())
         })?;
-        notes.inspect(|notes| drop(cache.save(notes)));
+        notes.inspect(|notes| drop(cache.save_for_all(notes)));
         Ok(())
     }
 

@@ -72,7 +72,7 @@ impl Prefix {
         let mut cache = records.as_ref().map(StatCache::load).unwrap_or_default();
         let tree = self.scan(installed, &cache)?;
         if let Some(records) = records.filter(|_| may_write) {
-            drop(cache.save(&records));
+            drop(cache.save_for_all(&records));
         }
         let is_intact = summary(&tree).0 == installed.content;
         // Freeing a large tree takes longer than leaving it to the system.

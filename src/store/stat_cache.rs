@@ -92,12 +92,16 @@ impl StatCache {
         self.added.lock().unwrap_or_else(PoisonError::into_inner).push(record);
     }
 
-    /// Saves a new cache so that other users can read it, as they can the files that it describes.
+    /// Saves it so that other users can read it, as they can the files that it describes.
     pub fn save_for_all(&mut self, records: &Dir) -> Result<()> {
-        records.create_with_mode(FILE, 0o644).and_then(|_| self.save(records))
+        self.write(records, true)
     }
 
     pub fn save(&mut self, records: &Dir) -> Result<()> {
+        self.write(records, false)
+    }
+
+    fn write(&mut self, records: &Dir, is_for_all: bool) -> Result<()> {
         let added = std::mem::take(self.added.get_mut().unwrap_or_else(PoisonError::into_inner));
         if added.is_empty() && !self.needs_rewrite {
             return Ok(());
@@ -111,6 +115,9 @@ impl StatCache {
         {
             kept.extend(used);
             records.remove_all(FILE)?;
+        }
+        if is_for_all && records.stat(FILE)?.is_none() {
+            records.create_with_mode(FILE, 0o644)?;
         }
         let mut file = records.open_log(FILE)?;
         // A short write leaves a partial record, which the next load notices.

@@ -151,6 +151,20 @@ fn in_a_shared_prefix_only_what_we_recorded_is_replaced_or_removed() {
 }
 
 #[test]
+fn a_stat_cache_that_is_written_again_stays_readable_by_all() {
+    let world = World::new();
+    world.install("1.0.0");
+    let records = world.prefix.folder(".pi-software/1.0.0");
+    records.write("stat-cache-1", "cut off").remove("program/stat-cache-1");
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    world.install("1.0.0");
+    world.ok("launch");
+    for cache in ["stat-cache-1", "program/stat-cache-1"] {
+        assert_eq!(records.mode(cache), records.mode("files"), "{cache}");
+    }
+}
+
+#[test]
 fn pi_from_npm_keeps_its_node_and_refuses_one_that_is_too_old() {
     let world = World::new();
     world.pi("9.0.0");
