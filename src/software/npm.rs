@@ -25,7 +25,7 @@ const LOCKS: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
 /// would hide the global configuration from npm.
 const ARGUMENTS: &str = "install --package-lock-only --package-lock --lockfile-version=3 \
     --ignore-scripts --legacy-peer-deps --install-strategy=hoisted --workspaces=false \
-    --global=false --dry-run=false --omit-lockfile-registry-resolved=false --no-audit --no-fund \
+    --global=false --save --dry-run=false --omit-lockfile-registry-resolved=false --no-audit --no-fund \
     --no-update-notifier --prefer-online --loglevel=error";
 const DEPENDENCIES: [&str; 2] = ["dependencies", "optionalDependencies"];
 const INSTALL_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "prepare"];

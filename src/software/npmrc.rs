@@ -28,11 +28,13 @@ impl Npmrc {
             let (start, key) = name.split_at_checked(ENVIRONMENT.len())?;
             let is_verbatim = key.starts_with("//");
             let key = if is_verbatim { key.into() } else { key.to_lowercase().replace('_', "-") };
-            (start.eq_ignore_ascii_case(ENVIRONMENT) && !value.is_empty()).then_some((key, value))
+            // npm passes a list to its scripts with blank lines between the items.
+            (start.eq_ignore_ascii_case(ENVIRONMENT) && !value.is_empty())
+                .then(|| (key, expanded(value.trim()).replace("\n\n", ",")))
         });
         let flag = registry.map(|url| ("registry".to_owned(), url.to_string()));
         let mut npmrc = Self { values: variables.chain(flag).collect() };
-        let user = npmrc.path("userconfig").or_else(|| Some(std::env::home_dir()?.join(".npmrc")));
+        let user = npmrc.path("userconfig").or_else(|| Some(home()?.join(".npmrc")));
         user.map_or(Ok(()), |path| npmrc.add_file(&path))?;
         let global = npmrc.path("globalconfig").or_else(|| Some(npmrc.prefix()?.join("etc/npmrc")));
         global.map_or(Ok(()), |path| npmrc.add_file(&path))?;
@@ -42,7 +44,10 @@ impl Npmrc {
     fn prefix(&self) -> Option<PathBuf> {
         self.path("prefix").or_else(|| {
             if Platform::HOST.is_windows() {
-                return Some(Path::new(&std::env::var_os("APPDATA")?).join("npm"));
+                return Some(variable("APPDATA")?.join("npm"));
+            }
+            if let Some(prefix) = variable("PREFIX") {
+                return Some(prefix);
             }
             Some(sys::canonical(&process::find("node")?).ok()?.parent()?.parent()?.to_owned())
         })
@@ -63,8 +68,8 @@ impl Npmrc {
             return Err(Error::new(Reason::Io, message).hinted("save it as UTF-8"));
         }
         let text = String::from_utf8_lossy(sys::text::strip_bom(&bytes));
-        // Of two lines the later counts, and of two files the earlier.
-        for (key, value) in entries(&text).into_iter().rev() {
+        // Of two files, the earlier counts.
+        for (key, value) in entries(&text) {
             self.values.entry(key).or_insert(value);
         }
         Ok(())
@@ -81,13 +86,19 @@ impl Npmrc {
     }
 
     pub fn client(&self) -> Client {
-        let (usual, own) = (Proxies::from_environment(), |key| self.get(key).map(str::to_owned));
-        let proxies = Proxies {
-            http: own("proxy").or(usual.http),
-            https: own("https-proxy").or(own("proxy")).or(usual.https),
-            bypass: own("noproxy").or(usual.bypass),
-        };
+        let proxies = self.proxies(Proxies::from_environment());
         Client::new(proxies, self.path("cafile").into_iter().collect())
+    }
+
+    /// npm has one proxy for both schemes, and even for plain HTTP it prefers the one for HTTPS.
+    fn proxies(&self, usual: Proxies) -> Proxies {
+        let own = |key| self.get(key).map(str::to_owned);
+        let https = own("https-proxy").or(own("proxy")).or(usual.https);
+        Proxies {
+            http: https.clone().or(usual.http),
+            https,
+            bypass: own("noproxy").or(usual.bypass),
+        }
     }
 
     /// The address of `path` in the registry that has `package`.
@@ -149,32 +160,60 @@ impl Npmrc {
     }
 }
 
-/// The `key = value` lines before any `[section]`.
-fn entries(text: &str) -> Vec<(String, String)> {
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// To npm, `HOME` comes first on Windows too.
+fn home() -> Option<PathBuf> {
+    variable("HOME").or_else(std::env::home_dir)
+}
+
+/// The `key = value` lines before any `[section]`. The later line counts, unless `key[]` has made
+/// the key a list, whose items are joined by commas.
+fn entries(text: &str) -> HashMap<String, String> {
     let lines = text.split(['\r', '\n']).map(str::trim).take_while(|line| !line.starts_with('['));
     let pairs =
         lines.filter(|line| !line.starts_with([';', '#'])).filter_map(|l| l.split_once('='));
-    pairs.map(|(key, value)| (expanded(&unquoted(key)), expanded(&unquoted(value)))).collect()
+    let (mut values, mut lists) = (HashMap::new(), Vec::new());
+    for (key, value) in pairs {
+        let [key, value] = [key, value].map(|word| expanded(&unquoted(word)));
+        lists.extend(key.strip_suffix("[]").map(str::to_owned));
+        let key = key.trim_end_matches("[]").to_owned();
+        let earlier = values.remove(&key).filter(|_| lists.contains(&key));
+        values.insert(key, earlier.map(|items: String| items + ",").unwrap_or_default() + &value);
+    }
+    values
 }
 
+/// Without quotes, a comment starts at `;` or `#` unless a backslash comes before it.
 fn unquoted(word: &str) -> String {
     let word = word.trim();
-    let inner = ['"', '\''].into_iter().find_map(|q| word.strip_prefix(q)?.strip_suffix(q));
-    match inner {
-        Some(inner) => serde_json::from_str(word).unwrap_or_else(|_| inner.to_owned()),
-        None => word.split([';', '#']).next().unwrap_or_default().trim_end().to_owned(),
+    if let Some(inner) = ['"', '\''].iter().find_map(|q| word.strip_prefix(*q)?.strip_suffix(*q)) {
+        return serde_json::from_str(word).unwrap_or_else(|_| inner.to_owned());
     }
+    let (mut text, mut letters) = (String::new(), word.chars().peekable());
+    while let Some(letter) = letters.next_if(|letter| !matches!(letter, ';' | '#')) {
+        let escaped = letters.next_if(|next| letter == '\\' && matches!(next, '\\' | ';' | '#'));
+        text.push(escaped.unwrap_or(letter));
+    }
+    text.trim_end().to_owned()
 }
 
 /// Fills in `${NAME}`, which stays as it is if unset, and `${NAME?}`, which is then empty.
+/// A backslash before it keeps it as it is, and two stand for one.
 fn expanded(text: &str) -> String {
     let mut pieces = text.split("${");
     let mut result = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let filled = piece.split_once('}').and_then(|(name, rest)| {
-            let value = std::env::var(name.trim_end_matches('?')).ok();
-            Some(value.or_else(|| name.ends_with('?').then(String::new))? + rest)
-        });
+        let backslashes = result.len() - result.trim_end_matches('\\').len();
+        result.truncate(result.len() - backslashes.div_ceil(2));
+        let filled = piece.split_once('}').filter(|_| backslashes.is_multiple_of(2)).and_then(
+            |(name, rest)| {
+                let value = std::env::var(name.trim_end_matches('?')).ok();
+                Some(value.or_else(|| name.ends_with('?').then(String::new))? + rest)
+            },
+        );
         result += &filled.unwrap_or_else(|| format!("${{{piece}"));
     }
     result
@@ -185,10 +224,37 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_value_means_what_it_does_to_npm() {
+        for (text, expected) in [
+            ("k=a\nk=b", "b"),
+            ("k=a\nk[]=b\nk[] = \"c\"\nk=d", "a,b,c,d"),
+            (r"k=p\#1\;2 ; a note", "p#1;2"),
+            (r"k=C:\certs\\ca.pem", r"C:\certs\ca.pem"),
+            (r"k=\${PATH}-${NEVER_SET}-${NEVER_SET?}", "${PATH}-${NEVER_SET}-"),
+        ] {
+            assert_eq!(entries(text)["k"], expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_proxy_for_https_comes_first_for_both_schemes() {
+        let named = |name: &str| Some(name.to_owned());
+        for (text, https, expected) in [
+            ("proxy=own\nhttps-proxy=own-secure", named("secure"), "own-secure"),
+            ("proxy=own", named("secure"), "own"),
+            ("", named("secure"), "secure"),
+            ("", None, "plain"),
+        ] {
+            let usual = Proxies { http: named("plain"), https, bypass: None };
+            assert_eq!(Npmrc { values: entries(text) }.proxies(usual).http, named(expected));
+        }
+    }
+
+    #[test]
     fn credentials_go_only_to_the_address_that_their_key_names() {
         let text = "registry = \"https://a.test/npm/\"\r\n; a note\n//a.test/npm/:_authToken=one # ours\n\
                     @s:registry=http://b.test:81\n//b.test:81/:username=u\n//b.test:81/:_password=cA==";
-        let npmrc = Npmrc { values: entries(text).into_iter().collect() };
+        let npmrc = Npmrc { values: entries(text) };
         assert_eq!(npmrc.url("@s/x", "p").unwrap(), "http://b.test:81/p");
         assert_eq!(npmrc.url("@t/x", "p").unwrap(), "https://a.test/npm/p");
         for (url, expected) in [
