@@ -9,6 +9,7 @@ use super::modules::{Machine, Place};
 use super::unpack::{self, Part};
 use super::{Artifact, Origin};
 use crate::setup::PiSource;
+use crate::sys::archive::Layout;
 use crate::sys::{Digest, RelPath, Result};
 
 /// Where the program is in a release's tarball, and in its ZIP.
@@ -63,7 +64,7 @@ impl Build {
         Self {
             version,
             source: PiSource::Standalone,
-            parts: vec![Part { artifact, at: RelPath::ROOT, strips_top: false }],
+            parts: vec![Part { artifact, at: RelPath::ROOT, layout: Layout::Plain }],
             entries: STANDALONE_ENTRIES.into_iter().filter_map(RelPath::parse).collect(),
             needs_node: None,
         }

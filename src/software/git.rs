@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Network;
 use crate::pi::packages::{PackageId, Source};
 use crate::pi::secrets;
-use crate::sys::archive::{self, Member};
+use crate::sys::archive::{self, Layout, Member};
 use crate::sys::{Context, Error, Reason, Result, process};
 
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -141,7 +141,7 @@ fn canonical(
 ) -> Result<(File, BTreeMap<String, Vec<u8>>)> {
     let mut file = tempfile::tempfile().at("write in", scratch)?;
     let (mut writer, mut npm_files) = (BufWriter::new(&file), BTreeMap::new());
-    archive::read(exported, url, false, &mut |path, member| match member {
+    archive::read(exported, url, Layout::Plain, &mut |path, member| match member {
         Member::Link(to) => {
             write_header(&mut writer, path.as_bytes(), 0, 0o777, Some(to)).at("write in", scratch)
         }

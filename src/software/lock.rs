@@ -16,6 +16,7 @@ use crate::pi::packages::{PackageId, Source};
 use crate::pi::{secrets, unpacked};
 use crate::setup::{Catalog, Helpers, Listed, PiChoice, PiSource};
 use crate::store::sealed;
+use crate::sys::archive::Layout;
 use crate::sys::{self, Error, Reason, RelPath, Result};
 
 pub const FILE: &str = Listed::LOCK_FILE;
@@ -130,7 +131,7 @@ impl PackagePin {
             let origin = Origin::Git { url: git::url(source)?, commit };
             let artifact =
                 Artifact::new(&String::from_utf8_lossy(home.name()), "tar", integrity, origin);
-            parts.push(Part { artifact, at: home, strips_top: false });
+            parts.push(Part { artifact, at: home, layout: Layout::Plain });
         }
         Ok(parts)
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::integrity::Integrity;
 use super::unpack::Part;
 use super::{Artifact, Origin};
+use crate::sys::archive::Layout;
 use crate::sys::host::{Arch, Libc, Os, Platform};
 use crate::sys::{Error, Reason, RelPath, Result};
 
@@ -159,7 +160,7 @@ impl Modules {
             if machine.takes(module) {
                 let origin = Origin::Registry { name, version: module.version.clone() };
                 let artifact = Artifact::new(&stem, "tgz", module.integrity.clone(), origin);
-                parts.push(Part { artifact, at, strips_top: true });
+                parts.push(Part { artifact, at, layout: Layout::Npm });
             } else if module.optional {
                 left_out.push(at);
             } else {

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use super::{Artifact, Supply};
 use crate::store::{Blob, Node, StatCache, Tree};
-use crate::sys::archive::{self, Content, Member};
+use crate::sys::archive::{self, Content, Layout, Member};
 use crate::sys::{Context, Digest, Dir, Flush, Hasher, Reason, RelPath, Result};
 
 /// An archive, and the folder that it fills.
@@ -13,7 +13,7 @@ use crate::sys::{Context, Digest, Dir, Flush, Hasher, Reason, RelPath, Result};
 pub struct Part {
     pub artifact: Artifact,
     pub at: RelPath,
-    pub strips_top: bool,
+    pub layout: Layout,
 }
 
 impl AsRef<Artifact> for Part {
@@ -54,7 +54,7 @@ pub fn unpack<K: Keeper>(
         let inner = parts.iter().map(|other| &other.at);
         let inner: Vec<_> = inner.filter(|at| at.is_within(&part.at) && **at != part.at).collect();
         let (mut keeper, mut leaves) = (keeper(), BTreeMap::new());
-        archive::read(bytes, &part.artifact.file, part.strips_top, &mut |path, member| {
+        archive::read(bytes, &part.artifact.file, part.layout, &mut |path, member| {
             let whole = part.at.join(path.as_bytes());
             if inner.iter().any(|at| whole.is_within(at) || at.is_within(&whole)) {
                 return Ok(());

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
+use flate2::bufread::GzDecoder;
 use tar::EntryType;
 
 use super::{Error, Reason, RelPath, Result, signal};
@@ -18,6 +19,13 @@ const MAX_DEPTH: usize = 64;
 /// Tar keeps long names and attributes between members, and they are read whole.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 const BUFFER: usize = 128 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Plain,
+    /// As npm unpacks a package: without the top folder, and passing over all but plain files.
+    Npm,
+}
 
 pub enum Member<'a> {
     File(Content<'a>),
@@ -52,21 +60,21 @@ impl Content<'_> {
     }
 }
 
-/// Calls `visit` for each file and link, in order; a path may come twice. With `strips_top`, the
-/// first segment of each path is dropped. `label` names the archive in errors.
+/// Calls `visit` for each file and link, in order; a path may come twice. `label` names the
+/// archive in errors.
 pub fn read(
     source: impl Read + Seek,
     label: &str,
-    strips_top: bool,
+    layout: Layout,
     visit: &mut dyn FnMut(RelPath, Member) -> Result<()>,
 ) -> Result<()> {
     let mut source = BufReader::with_capacity(BUFFER, source);
     let (members, bytes, links) = Default::default();
     let buffer = vec![0; BUFFER];
-    let mut walk = Walk { label, strips_top, visit, members, bytes, links, buffer };
+    let mut walk = Walk { label, layout, visit, members, bytes, links, buffer };
     match source.fill_buf().map_err(|cause| unreadable(label, cause))? {
         [0x1f, 0x8b, ..] => {
-            walk.tar(BufReader::with_capacity(BUFFER, flate2::bufread::GzDecoder::new(source)))
+            walk.tar(BufReader::with_capacity(BUFFER, Gunzip(Some(GzDecoder::new(source)))))
         }
         [b'P', b'K', 3, 4, ..] => walk.zip(source),
         start if start.get(257..262) == Some(b"ustar") => walk.tar(source),
@@ -81,7 +89,7 @@ fn unreadable(label: &str, cause: impl Display) -> Error {
 
 struct Walk<'a> {
     label: &'a str,
-    strips_top: bool,
+    layout: Layout,
     visit: &'a mut dyn FnMut(RelPath, Member) -> Result<()>,
     members: usize,
     bytes: u64,
@@ -109,6 +117,7 @@ impl Walk<'_> {
                     let mode = entry.header().mode().unwrap_or_default();
                     self.file(&name, size, mode, &mut entry)?;
                 }
+                _ if self.layout == Layout::Npm => {}
                 EntryType::Symlink => {
                     self.link(&name, &entry.link_name_bytes().unwrap_or_default())?
                 }
@@ -172,8 +181,8 @@ impl Walk<'_> {
                 format!("is past the limit of {MAX_PATH_BYTES} bytes or {MAX_DEPTH} levels");
             return Err(self.refusal(name, &fault).because(Reason::LimitExceeded));
         }
-        let mut path = RelPath::ROOT;
-        for segment in segments().skip(self.strips_top.into()).filter(|s| !is_blank(s)) {
+        let (mut path, top) = (RelPath::ROOT, usize::from(self.layout == Layout::Npm));
+        for segment in segments().skip(top).filter(|s| !is_blank(s)) {
             if self.links.contains(&path) {
                 return Err(self.refusal(name, "lies beneath a link"));
             }
@@ -214,6 +223,24 @@ fn is_blank(segment: &[u8]) -> bool {
 
 fn is_name(segment: &[u8]) -> bool {
     RelPath::is_name(segment) && !segment.iter().any(|b| *b == b'\\' || b.is_ascii_control())
+}
+
+/// Reads on through each further gzip stream, as gzip and Node do. flate2's own reader of several
+/// refuses the zeros that some tars pad their output with.
+struct Gunzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gunzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(stream) = &mut self.0 {
+            let length = stream.read(buffer)?;
+            if length > 0 || buffer.is_empty() {
+                return Ok(length);
+            }
+            let has_next = stream.get_mut().fill_buf()?.starts_with(&[0x1f]);
+            self.0 = self.0.take().filter(|_| has_next).map(|it| GzDecoder::new(it.into_inner()));
+        }
+        Ok(0)
+    }
 }
 
 /// Fails once more is read than has been allowed.

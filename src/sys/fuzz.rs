@@ -64,22 +64,26 @@ fn members(input: &[u8]) -> Option<()> {
 
 fn unpack(input: &[u8]) -> Option<()> {
     let mut links = BTreeMap::new();
-    let read = archive::read(Cursor::new(input), "", true, &mut |path, member| {
-        assert_eq!(RelPath::parse(path.as_bytes()).as_ref(), Some(&path));
-        assert!(!links.keys().any(|link| path.parent().is_within(link)), "{path} is behind a link");
-        match member {
-            Member::Link(to) => drop(links.insert(path, to.to_vec())),
-            Member::File(content) => {
-                let mut left = content.size;
-                content.stream(&mut |piece| {
-                    left -= piece.len() as u64;
-                    Ok(())
-                })?;
-                assert_eq!(left, 0);
+    let read =
+        archive::read(Cursor::new(input), "", archive::Layout::Plain, &mut |path, member| {
+            assert_eq!(RelPath::parse(path.as_bytes()).as_ref(), Some(&path));
+            assert!(
+                !links.keys().any(|link| path.parent().is_within(link)),
+                "{path} is behind a link"
+            );
+            match member {
+                Member::Link(to) => drop(links.insert(path, to.to_vec())),
+                Member::File(content) => {
+                    let mut left = content.size;
+                    content.stream(&mut |piece| {
+                        left -= piece.len() as u64;
+                        Ok(())
+                    })?;
+                    assert_eq!(left, 0);
+                }
             }
-        }
-        Ok(())
-    });
+            Ok(())
+        });
     read.ok()?;
     links.keys().for_each(|link| _ = follow(&links, link.parent(), link.name(), &mut 40));
     Some(())

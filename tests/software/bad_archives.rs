@@ -1,5 +1,9 @@
 //! Archives with the right digest that must not be installed.
 
+use std::io::Read;
+
+use flate2::Compression;
+use flate2::read::{GzDecoder, GzEncoder};
 use serde_json::json;
 use tar::EntryType;
 
@@ -64,17 +68,37 @@ fn the_previous_version_stays_current() {
 }
 
 #[test]
-fn a_package_cannot_leave_its_folder_either() {
+fn a_package_cannot_leave_its_folder_and_loses_its_links_as_it_does_to_npm() {
     let world = World::new();
     world.wish("team", json!({}), json!(["npm:a@1"]));
-    for (members, cause) in hostile() {
-        world.resolves(
-            "a",
-            "1",
-            json!({"node_modules/a": world.publish_members("a", "1.0.0", &members)}),
-        );
+    let hard = Member { kind: EntryType::Link, ..file("pi/out", "pi/index.js") };
+    for (mut members, cause) in hostile().into_iter().chain([(vec![hard], "link")]) {
+        members.push(file("pi/index.js", cause));
+        let entry = world.publish_members("a", "1.0.0", &members);
+        world.resolves("a", "1", json!({"node_modules/a": entry}));
         world.catalog.remove("team/setup.lock.json");
         world.ok("lock catalog/team");
-        world.refused("install team").says(cause);
+        if !cause.contains("link") {
+            world.refused("install team").says(cause);
+            continue;
+        }
+        world.ok("install team");
+        assert_eq!(world.unpacked("a"), cause);
+        for link in ["out", "a/up", "a/out", "in"] {
+            let path = world.target.path(&format!("packages/npm/a/node_modules/a/{link}"));
+            assert!(!path.is_symlink() && !path.is_file());
+        }
     }
+}
+
+#[test]
+fn an_archive_of_several_gzip_streams_and_padding_is_read_whole() {
+    let (world, mut tar) = (World::new(), Vec::new());
+    GzDecoder::new(&release("1.0.0")[..]).read_to_end(&mut tar).unwrap();
+    let mut archive = Vec::new();
+    for member in tar.chunks(1024) {
+        GzEncoder::new(member, Compression::fast()).read_to_end(&mut archive).unwrap();
+    }
+    world.ok(&world.installing(&[archive, vec![0; 512]].concat()));
+    assert_eq!(world.prefix.read("1.0.0/pi/docs/a.md"), "A.");
 }
