@@ -1,7 +1,6 @@
 //! What the user's npm configuration says about registries, credentials, proxies and authorities.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -9,18 +8,18 @@ use base64::prelude::BASE64_STANDARD;
 
 use crate::sys::host::Platform;
 use crate::sys::http::{self, Client, HeaderValue, Proxies, Uri};
-use crate::sys::{self, Error, Reason, Result, process};
+use crate::sys::{self, Context, Error, Reason, Result, process};
 
 const DEFAULT_REGISTRY: &str = "https://registry.npmjs.org/";
 const ENVIRONMENT: &str = "npm_config_";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Npmrc {
     values: HashMap<String, String>,
 }
 
 impl Npmrc {
-    /// In npm's order: `registry`, the environment, the user's file, then the global one.
+    /// In npm's order: `registry`, the environment, the user's file, the global one, npm's own.
     /// A project's `.npmrc` is not read, since a checkout could send the user's token elsewhere.
     pub fn load(registry: Option<&Uri>) -> Result<Self> {
         let variables = std::env::vars_os().filter_map(|(name, value)| {
@@ -36,32 +35,28 @@ impl Npmrc {
         let mut npmrc = Self { values: variables.chain(flag).collect() };
         let user = npmrc.path("userconfig").or_else(|| Some(home()?.join(".npmrc")));
         user.map_or(Ok(()), |path| npmrc.add_file(&path))?;
-        let global = npmrc.path("globalconfig").or_else(|| Some(npmrc.prefix()?.join("etc/npmrc")));
-        global.map_or(Ok(()), |path| npmrc.add_file(&path))?;
+        // It is how Debian, Homebrew and the Windows installer say where the global one is.
+        let (own, mut located) = (npms_own_file(), npmrc.clone());
+        own.iter().try_for_each(|path| located.add_file(path))?;
+        let global =
+            located.path("globalconfig").or_else(|| Some(located.prefix()?.join("etc/npmrc")));
+        global.iter().chain(&own).try_for_each(|path| npmrc.add_file(path))?;
         Ok(npmrc)
     }
 
     fn prefix(&self) -> Option<PathBuf> {
-        self.path("prefix").or_else(|| {
-            if Platform::HOST.is_windows() {
-                return Some(variable("APPDATA")?.join("npm"));
-            }
-            if let Some(prefix) = variable("PREFIX") {
-                return Some(prefix);
-            }
-            Some(sys::canonical(&process::find("node")?).ok()?.parent()?.parent()?.to_owned())
+        self.path("prefix").or_else(|| variable("PREFIX")).or_else(|| {
+            let node = sys::canonical(&process::find("node")?).ok()?;
+            Some(node.ancestors().nth(if Platform::HOST.is_windows() { 1 } else { 2 })?.to_owned())
         })
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        let bytes = match std::fs::read(path) {
-            Err(cause)
-                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                return Ok(());
-            }
-            other => other.map_err(|cause| Error::io("read", path, &cause))?,
-        };
+        // Also where the folder is closed to us: a container's user may have root's `HOME`.
+        if !path.exists() {
+            return Ok(());
+        }
+        let bytes = std::fs::read(path).at("read", path)?;
         // Passing over it would quietly ask the public registry for private packages.
         if bytes.contains(&0) {
             let message = format!("{} is UTF-16, which npm cannot read", path.display());
@@ -87,7 +82,9 @@ impl Npmrc {
 
     pub fn client(&self) -> Client {
         let proxies = self.proxies(Proxies::from_environment());
-        Client::new(proxies, self.path("cafile").into_iter().collect())
+        let file = self.path("cafile").filter(|path| path.exists());
+        let inline = self.get("ca").unwrap_or_default().replace(',', "\n");
+        Client::new(proxies, file.into_iter().collect()).trusting(inline)
     }
 
     /// npm has one proxy for both schemes, and even for plain HTTP it prefers the one for HTTPS.
@@ -158,6 +155,17 @@ impl Npmrc {
             None => get("_auth").map(str::to_owned).or_else(pair).map(|it| format!("Basic {it}")),
         }
     }
+}
+
+fn npms_own_file() -> Option<PathBuf> {
+    let npm = sys::canonical(&process::find("npm")?).ok()?;
+    let folder = npm.parent()?;
+    Some(if Platform::HOST.is_windows() {
+        folder.join("node_modules/npm")
+    } else {
+        folder.parent()?.into()
+    })
+    .map(|package| package.join("npmrc"))
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

@@ -1,6 +1,7 @@
 """Real Pi and real packages from the registry, through the commands of docs/fleets.md."""
 
 import base64
+import json
 import os
 import select
 import shlex
@@ -136,6 +137,9 @@ def test_a_private_authority_is_trusted_once_it_is_named(cli, home, mirror):
     for variable in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "npm_config_cafile"):
         trusting = cli.with_env(**{variable: home / "ca.pem"})
         assert trusting.json(*install, home / variable)["version"] == "9.0.0"
+    listed = (f"ca[]={json.dumps((home / name).read_text())}\n" for name in ("leaf.pem", "ca.pem"))
+    write_tree(home, {"npmrc": "".join(listed) + "cafile=~/absent.pem\n"})
+    cli.with_env(npm_config_userconfig=home / "npmrc")(*install, home / "inline")
 
 
 def test_downloads_pass_through_a_proxy_that_wants_a_password(cli, home, mirror):

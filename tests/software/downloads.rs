@@ -129,6 +129,21 @@ fn npms_proxy_is_asked_for_a_tunnel() {
     world
         .home
         .write(".npmrc", format!("registry=https://registry.invalid\nhttps-proxy={}\n", proxy.url));
-    world.refused("install team").says("cannot reach https://registry.invalid/").says("403");
+    world.refused("install team").says("https://registry.invalid/").says("the proxy: ").says("403");
     assert_eq!(proxy.asked()[0].path, "registry.invalid:443");
+}
+
+#[test]
+fn the_global_configuration_is_where_npms_own_file_says() {
+    let world = World::new();
+    world.team("9.0.0", "1.0.0");
+    world.home.remove(".npmrc");
+    world.root.write("site/etc/npmrc", format!("registry={}\n", world.registry.url));
+    let (site, unused) = (world.root.path("site"), Server::start());
+    for (kit, line) in [("one", "prefix={}"), ("two", "globalconfig={}/etc/npmrc")] {
+        let line = line.replace("{}", site.to_str().unwrap());
+        world.root.write("npmrc", format!("{line}\nregistry={}\n", unused.url));
+        world.ok(&format!("fetch team --into {kit}"));
+    }
+    assert!(unused.asked().is_empty());
 }

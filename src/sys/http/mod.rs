@@ -75,6 +75,7 @@ pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T,
 pub struct Client {
     proxies: Proxies,
     ca_files: Vec<PathBuf>,
+    ca_text: String,
     /// By scheme (is it https?) and proxy. Trust roots are read only once one is needed.
     agents: Mutex<HashMap<(bool, Option<String>), Agent>>,
 }
@@ -86,7 +87,13 @@ impl Client {
 
     /// The certificates in `ca_files` are trusted beside the system's and Mozilla's.
     pub fn new(proxies: Proxies, ca_files: Vec<PathBuf>) -> Self {
-        Self { proxies, ca_files, agents: Mutex::default() }
+        Self { proxies, ca_files, ca_text: String::new(), agents: Mutex::default() }
+    }
+
+    /// Trusts these certificates too, which are in PEM.
+    #[must_use]
+    pub fn trusting(self, ca_text: String) -> Self {
+        Self { ca_text, ..self }
     }
 
     /// Sends one request, once. Any status is a response, and no redirect is followed.
@@ -97,7 +104,8 @@ impl Client {
         let has_body =
             !request.body().is_empty() || matches!(*request.method(), Method::PUT | Method::POST);
         let sent = if has_body { agent.run(request) } else { agent.run(request.map(drop)) };
-        let (head, body) = sent.map_err(|cause| unreachable_host(&url, &cause))?.into_parts();
+        let failure = |cause| unreachable_host(&url, self.proxies.choose(&url).is_some(), &cause);
+        let (head, body) = sent.map_err(failure)?.into_parts();
         let length = body.content_length();
         Ok(Response {
             status: head.status,
@@ -138,7 +146,8 @@ impl Client {
         #[allow(deprecated, reason = "aws-lc, its successor, does not cross-compile as easily")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let needs_roots = key.0 || proxy.is_some();
-        let roots = if needs_roots { roots::load(&self.ca_files)? } else { Vec::new() };
+        let roots =
+            if needs_roots { roots::load(&self.ca_files, &self.ca_text)? } else { Vec::new() };
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
         let config = Agent::config_builder()
             .tls_config(tls.root_certs(roots.into()).build())
@@ -278,7 +287,7 @@ pub fn shown(url: &Uri) -> String {
     origin(url) + url.path()
 }
 
-fn unreachable_host(url: &Uri, cause: &ureq::Error) -> Failure {
+fn unreachable_host(url: &Uri, has_proxy: bool, cause: &ureq::Error) -> Failure {
     let tls = match cause {
         ureq::Error::Rustls(cause) => Some(cause),
         ureq::Error::Io(cause) => cause.get_ref().and_then(|inner| inner.downcast_ref()),
@@ -290,12 +299,20 @@ fn unreachable_host(url: &Uri, cause: &ureq::Error) -> Failure {
         ureq::Error::Io(cause) => cause.to_string(),
         other => other.to_string(),
     };
-    let error = Error::new(Reason::Io, format!("cannot reach {}: {words}", shown(url)));
+    let (way, hint) = if has_proxy {
+        (
+            " through the proxy",
+            "check the proxy's address and password, or list this host in NO_PROXY",
+        )
+    } else {
+        ("", "check the address, the network and HTTPS_PROXY")
+    };
+    let error = Error::new(Reason::Io, format!("cannot reach {}{way}: {words}", shown(url)));
     match tls {
         Some(rustls::Error::InvalidCertificate(_)) => error
             .hinted("if your network has its own authority, name its certificate in SSL_CERT_FILE")
             .into(),
         Some(_) => error.into(),
-        None => Failure::transient(error.hinted("check the address, the network and HTTPS_PROXY")),
+        None => Failure::transient(error.hinted(hint)),
     }
 }
