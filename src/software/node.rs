@@ -27,10 +27,23 @@ pub fn choose(range: &str, named: Option<&Path>, recorded: Option<&Path>) -> Res
         )
         .hinted("install Node, pass --node with its path, or use the standalone source")
     })?;
+    let found = behind_shim(&found).unwrap_or(found);
     // A version manager may put a folder on PATH that lasts only as long as the shell.
     let lasting =
         found.parent().and_then(|folder| sys::canonical(folder).ok()).zip(found.file_name());
     fitting(&lasting.map_or_else(|| found.clone(), |(folder, name)| folder.join(name)), range)
+}
+
+/// The shims of asdf, mise, nodenv and Volta choose a Node by the working directory, so Pi would
+/// get each project's.
+fn behind_shim(path: &Path) -> Option<PathBuf> {
+    let folder = path.parent()?;
+    if !folder.ends_with("shims") && !folder.ends_with(".volta/bin") {
+        return None;
+    }
+    let answer =
+        process::run(Command::new(path).args(["-p", "process.execPath"]), PATIENCE).ok()?;
+    Some(PathBuf::from(answer.stdout.trim())).filter(|node| process::is_program(node))
 }
 
 fn fitting(path: &Path, range: &str) -> Result<PathBuf> {

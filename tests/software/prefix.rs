@@ -192,6 +192,22 @@ fn pi_from_npm_keeps_its_node_and_refuses_one_that_is_too_old() {
 }
 
 #[test]
+fn the_node_behind_a_version_managers_shim_is_recorded() {
+    let world = World::new();
+    world.pi("9.0.0");
+    let (shims, real) = (world.root.path("shims"), world.root.path("tools/node"));
+    let real = real.to_str().unwrap();
+    world.root.mkdir("shims");
+    world.script(
+        "shims/node",
+        &format!("#!/bin/sh\n[ \"$1\" != -p ] || exec echo {real}\nexec {real} \"$@\"\n"),
+    );
+    let path = format!("{}:{}:/usr/bin:/bin", shims.display(), world.root.path("tools").display());
+    world.command("software install --version 9.0.0").env("PATH", path).run().exits(0);
+    assert_eq!(world.json("software")["versions"][0]["node"], real);
+}
+
+#[test]
 fn the_launcher_survives_a_link_to_it_and_a_move_of_the_prefix() {
     let world = World::new();
     world.install("1.0.0");

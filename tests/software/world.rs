@@ -74,7 +74,7 @@ impl World {
     }
 
     /// Written by a child, since a file that this process had open could be busy in another fork.
-    fn script(&self, path: &str, text: &str) {
+    pub fn script(&self, path: &str, text: &str) {
         self.root.write("draft", text).mkdir("tools");
         self.program("sh").args(["-c", r#"cp draft "$0" && chmod 755 "$0""#, path]).run().exits(0);
     }
