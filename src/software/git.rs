@@ -53,22 +53,28 @@ pub fn url(source: &str) -> Result<String> {
     let text = source.trim();
     let text =
         text.strip_prefix("git:").filter(|rest| !rest.starts_with("//")).unwrap_or(text).trim();
+    let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
+    let authority = rest.split('/').next().unwrap_or_default();
+    let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let is_login = (scheme == "ssh" && !user.contains(':')) || (scheme, user) == ("", "git");
+    if !(user.is_empty() || is_login) || rest.contains('?') {
+        let host = host.split('?').next().unwrap_or_default();
+        let message = format!("a git package from {host} has credentials in its address");
+        return Err(Error::new(Reason::InvalidSetup, message)
+            .hinted("take them out, and give them to git's credential helper"));
+    }
+    let (name, port) = host.split_once(':').unwrap_or((host, "443"));
+    let is_server = (name.contains('.') || name == "localhost") && port.parse::<u16>().is_ok();
     let text = &text[..text.len() - version.map_or(0, |reference| reference.len() + 1)];
-    let refusal =
-        |fault: &str| Error::new(Reason::InvalidSetup, format!("the package {id} {fault}"));
-    let has_secret = |scheme: &str, rest: &str| {
-        let user = rest.split('/').next().and_then(|authority| authority.rsplit_once('@'));
-        user.is_some_and(|(user, _)| scheme != "ssh" || user.contains(':')) || rest.contains('?')
-    };
-    match (text.split_once("://"), &id) {
-        (Some((scheme, rest)), _) if has_secret(scheme, rest) => {
-            Err(refusal("has credentials in its address")
-                .hinted("take them out, and give them to git's credential helper"))
+    match (scheme, &id) {
+        ("https" | "http" | "ssh" | "git", _) if text.contains("://") => Ok(text.to_owned()),
+        ("", _) if text.starts_with("git@") => Ok(text.to_owned()),
+        ("", PackageId::Git(_)) if is_server => Ok(format!("https://{text}")),
+        ("", PackageId::Git(repository)) => Ok(format!("https://{repository}")),
+        _ => {
+            let message = format!("the package {id} has an address that Pi cannot clone");
+            Err(Error::new(Reason::InvalidSetup, message).hinted("use https or ssh"))
         }
-        (Some(("https" | "http" | "ssh" | "git", _)), _) => Ok(text.to_owned()),
-        (None, _) if text.starts_with("git@") => Ok(text.to_owned()),
-        (None, PackageId::Git(repository)) => Ok(format!("https://{repository}")),
-        _ => Err(refusal("has an address that Pi cannot clone").hinted("use https or ssh")),
     }
 }
 
@@ -86,7 +92,8 @@ pub fn snapshot(url: &str, reference: &str, network: &Network) -> Result<Snapsho
         Error::new(Reason::ToolFailed, format!("{url} needs git, which is not on PATH"))
             .hinted("install git, or provision from a kit")
     })?;
-    let scratch = tempfile::tempdir().at("create a folder in", &std::env::temp_dir())?;
+    let parent = network.scratch();
+    let scratch = tempfile::tempdir_in(&parent).at("create a folder in", &parent)?;
     let here = scratch.path();
     let git = |arguments: &[&str]| {
         let mut command = Command::new(&program);
@@ -139,7 +146,8 @@ fn canonical(
     url: &str,
     scratch: &Path,
 ) -> Result<(File, BTreeMap<String, Vec<u8>>)> {
-    let mut file = tempfile::tempfile().at("write in", scratch)?;
+    let mut file =
+        tempfile::tempfile_in(scratch.parent().unwrap_or(scratch)).at("write in", scratch)?;
     let (mut writer, mut npm_files) = (BufWriter::new(&file), BTreeMap::new());
     archive::read(exported, url, Layout::Plain, &mut |path, member| match member {
         Member::Link(to) => {
@@ -215,6 +223,10 @@ mod tests {
             ("git://example.org/o/r", Some("git://example.org/o/r")),
             ("https://me:secret@example.org/o/r", None),
             ("git:https://token@example.org/o/r@v1", None),
+            ("git:example.org:8443/o/r.git@v1", Some("https://example.org:8443/o/r.git")),
+            ("git:o/r", Some("https://github.com/o/r")),
+            ("git:me:secret@example.org/o/r", None),
+            ("git:token@example.org/o/r", None),
             ("git:ext://example.org/o/r", None),
         ] {
             assert_eq!(url(source).ok().as_deref(), expected, "{source}");
