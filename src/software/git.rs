@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Network;
+use super::{Network, npm};
 use crate::pi::packages::{PackageId, Source};
 use crate::pi::secrets;
 use crate::sys::archive::{self, Layout, Member};
@@ -81,8 +81,8 @@ pub fn url(source: &str) -> Result<String> {
 pub struct Snapshot {
     pub commit: Commit,
     pub archive: File,
-    /// `package.json` and npm's lock files, by name.
-    pub npm_files: BTreeMap<String, Vec<u8>>,
+    /// The files that npm resolves dependencies by.
+    pub npm_files: npm::Files,
 }
 
 /// The files at `reference`: a branch, a tag, a commit or `HEAD`.
@@ -141,11 +141,7 @@ pub fn snapshot(url: &str, reference: &str, network: &Network) -> Result<Snapsho
 }
 
 /// Rewrites git's archive without its dates, owners and folders.
-fn canonical(
-    exported: File,
-    url: &str,
-    scratch: &Path,
-) -> Result<(File, BTreeMap<String, Vec<u8>>)> {
+fn canonical(exported: File, url: &str, scratch: &Path) -> Result<(File, npm::Files)> {
     let mut file =
         tempfile::tempfile_in(scratch.parent().unwrap_or(scratch)).at("write in", scratch)?;
     let (mut writer, mut npm_files) = (BufWriter::new(&file), BTreeMap::new());
@@ -155,11 +151,8 @@ fn canonical(
         }
         Member::File(content) => {
             let (size, mode) = (content.size, if content.is_executable { 0o755 } else { 0o644 });
-            let is_npms = ["package.json", "package-lock.json", "npm-shrinkwrap.json"]
-                .iter()
-                .any(|name| path == **name);
             let mut copy =
-                is_npms.then(|| npm_files.entry(path.to_string()).or_insert_with(Vec::new));
+                npm::reads(&path).then(|| npm_files.entry(path.clone()).or_insert_with(Vec::new));
             write_header(&mut writer, path.as_bytes(), size, mode, None).at("write in", scratch)?;
             content.stream(&mut |piece| {
                 copy.iter_mut().for_each(|copy| copy.extend_from_slice(piece));

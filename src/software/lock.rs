@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::helpers::{self, HelperPins};
 use super::integrity::Integrity;
-use super::modules::{Machine, Modules, Name, Place};
+use super::modules::{Links, Machine, Modules, Name, Place};
 use super::unpack::Part;
 use super::{Artifact, Origin, Release, git};
 use crate::pi::document;
@@ -69,6 +69,8 @@ pub struct GitPin {
     pub integrity: Integrity,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub install_script: bool,
+    #[serde(default, skip_serializing_if = "Links::is_empty")]
+    pub links: Links,
 }
 
 impl Closure {

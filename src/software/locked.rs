@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::lock::{GitPin, Lock, PackagePin, PiPin, Wishes, lock_command};
-use super::modules::Machine;
+use super::modules::{Links, Machine};
 use super::unpack::{self, Part};
 use super::{Network, Supply, helpers, kit, package_tree};
 use crate::pi::layout::SharedFile;
@@ -12,6 +12,7 @@ use crate::pi::packages::Source as PackageSource;
 use crate::pi::{secrets, unpacked};
 use crate::setup::{Known, Layer, Layers, Setup, Source};
 use crate::store::{Contents, Node, Tree};
+use crate::sys::host::Platform;
 use crate::sys::{Digest, Error, Reason, RelPath, Result};
 
 pub struct Locked {
@@ -30,6 +31,7 @@ struct Package {
     id: String,
     home: RelPath,
     parts: Vec<Part>,
+    links: Links,
     fingerprint: Digest,
 }
 
@@ -116,7 +118,8 @@ impl Locked {
             let fingerprint = unpack::fingerprint(&parts);
             let at_commit = |git: &GitPin| PackageSource::at_commit(&source, &git.commit);
             setup.identity.git_sources.extend(pin.git.as_ref().map(at_commit));
-            packages.insert(home.clone(), Package { id, home, parts, fingerprint });
+            let links = pin.git.as_ref().map(|git| git.links.clone()).unwrap_or_default();
+            packages.insert(home.clone(), Package { id, home, parts, links, fingerprint });
         }
         let name = SharedFile::Settings.name();
         if let Some(mode) = setup.tree.get(name).and_then(Node::mode) {
@@ -170,9 +173,15 @@ impl Source for Locked {
         }
         let packages = self.redirect(&mut setup)?;
         self.unpack_missing(&packages, known)?;
-        for Package { id, home, fingerprint, .. } in packages {
+        for Package { id, home, links, fingerprint, .. } in packages {
             let (tree, contents) = &self.unpacked.borrow()[&fingerprint];
             setup.tree.set_at(&home, Some(Node::dir(tree.clone())));
+            for (place, folder) in &links {
+                let mut to = folder.seen_from(&place.path().parent());
+                // On Windows, that is how a link to a folder is told from one to a file.
+                to.extend(Platform::HOST.is_windows().then_some(b'/'));
+                setup.tree.set_at(&home.join(place.path().as_bytes()), Some(Node::Link(to.into())));
+            }
             setup.contents.extend(contents);
             setup.identity.locked.insert(id, fingerprint);
         }

@@ -57,7 +57,8 @@ impl fmt::Display for Name {
     }
 }
 
-/// Where a module goes: `node_modules/a`, or `node_modules/a/node_modules/@s/b`.
+/// Where a module goes: `node_modules/a`, `node_modules/a/node_modules/@s/b` or, for a workspace
+/// of a git package, `packages/w/node_modules/a`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Place(String);
@@ -68,12 +69,18 @@ impl Place {
     }
 
     pub fn name(&self) -> Name {
-        let last = self.0[FOLDER.len()..].rsplit("/node_modules/").next();
-        Name(last.unwrap_or_default().to_owned())
+        let (_, names) = Self::split(&self.0).unwrap_or_default();
+        Name(names.rsplit("/node_modules/").next().unwrap_or_default().to_owned())
+    }
+
+    /// What is before and after the first `node_modules`.
+    pub fn split(text: &str) -> Option<(&str, &str)> {
+        let at_top = text.strip_prefix(FOLDER).map(|names| ("", names));
+        at_top.or_else(|| text.split_once("/node_modules/"))
     }
 
     pub fn path(&self) -> RelPath {
-        RelPath::parse(&self.0).expect("package names are file names")
+        RelPath::parse(&self.0).expect("it was checked")
     }
 }
 
@@ -81,10 +88,11 @@ impl TryFrom<String> for Place {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let names = text.strip_prefix(FOLDER).ok_or(format!("`{text}` is not in {FOLDER}"))?;
+        let (_, names) = Self::split(&text).ok_or(format!("`{text}` is not in {FOLDER}"))?;
         names
             .split("/node_modules/")
             .try_for_each(|name| Name::try_from(name.to_owned()).map(drop))?;
+        RelPath::parse(&text).ok_or(format!("`{text}` is not a path in its package"))?;
         Ok(Self(text))
     }
 }
@@ -108,6 +116,9 @@ pub struct Module {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub install_script: bool,
 }
+
+/// The modules that are folders of a git package itself: workspaces and `file:` dependencies.
+pub type Links = BTreeMap<Place, RelPath>;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Machine {

@@ -98,11 +98,10 @@ fn pin_package(source: &str, network: &Network) -> Result<PackagePin> {
     unpacked::tree(&id).ok_or_else(|| invalid("its path is not a folder's name".into()))?;
     let snapshot = git::snapshot(&url, version.as_deref().unwrap_or("HEAD"), network)?;
     let integrity = Integrity::of(snapshot.archive).at("read", Path::new(&url))?;
-    let (modules, install_script) = npm::checkout(&id.to_string(), &snapshot.npm_files, network)?;
-    Ok(PackagePin {
-        git: Some(GitPin { commit: snapshot.commit, integrity, install_script }),
-        modules,
-    })
+    let npm::Checkout { modules, links, install_script } =
+        npm::checkout(&id.to_string(), &snapshot.npm_files, network)?;
+    let git = GitPin { commit: snapshot.commit, integrity, install_script, links };
+    Ok(PackagePin { git: Some(git), modules })
 }
 
 impl Locking {

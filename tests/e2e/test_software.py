@@ -102,6 +102,49 @@ def test_a_locked_package_is_the_tree_that_npm_installs(cli, home, target):
     assert ours == files(home / "npm")
 
 
+def test_pi_loads_a_git_package_with_workspaces(cli, pi, home, target):
+    extension = """import { wait } from "@team/core"; import ms from "ms/package.json";
+    export default (pi) => pi.registerCommand(`${wait}-${ms.version}`, { handler() {} });"""
+    files = {
+        "package.json": {
+            "workspaces": ["packages/*"],
+            "dependencies": {"ms": "2.1.3"},
+            "pi": {"extensions": ["packages/tool/index.ts"]},
+        },
+        "packages/tool/package.json": {
+            "name": "tool",
+            "dependencies": {"@team/core": "*", "ms": "2.0.0"},
+            "devDependencies": {"unused": "file:absent"},
+        },
+        "packages/tool/index.ts": extension,
+        "packages/core/package.json": {
+            "name": "@team/core",
+            "dependencies": {"word": "file:../../vendor/word"},
+        },
+        "packages/core/index.js": 'exports.wait = require("word");',
+        "vendor/word/package.json": {"name": "word"},
+        "vendor/word/index.js": 'module.exports = "linked";',
+        "examples/package.json": "{",
+    }
+    repository = write_tree(home / "repositories/o/r", files)
+    configuration = f'[url "file://{home}/repositories/"]\ninsteadOf = https://git.invalid/\n'
+    write_tree(
+        home, {".gitconfig": configuration + "[user]\nname = t\nemail = t@example.invalid\n"}
+    )
+    git = partial(replace(cli, path=Path(shutil.which("git"))), "-C", repository)
+    for command in ("init", "add .", "commit -m one"):
+        git(*command.split())
+    setup = write_setup(home / "team", {"settings.json": {"packages": ["git:git.invalid/o/r"]}})
+    online(cli)("lock", setup)
+    online(cli)("install", setup, "--target", target)
+    assert "linked-2.0.0" in pi.commands()
+    assert "Nothing to do" in cli("install", setup, "--target", target, "--offline").stdout
+
+    write_tree(repository, {"package.json": {"dependencies": {"near": "file:../near"}}})
+    git("commit", "-am", "two")
+    assert "`near` from outside" in online(cli)("lock", setup, "--update", status=3).stderr
+
+
 @pytest.fixture
 def mirror(home):
     """Serves a standalone Pi 9.0.0 over TLS, under the authority in `home/ca.pem`."""

@@ -129,10 +129,16 @@ fn npms_kinds_of_dependency_land_where_node_looks() {
     );
     assert!(world.unpacked("a") == big && tree.read("alias/index.js") == "@s/real@3.0.0");
 
-    let needy = with(world.publish("a", "1.0.0"), json!({"dependencies": {"b": "github:o/b"}}));
-    world.resolves("a", "1", json!({"node_modules/a": needy}));
     world.catalog.remove("team/setup.lock.json");
-    world.refused("lock catalog/team").says("needs `b` from outside a registry");
+    for (keys, name) in [
+        (json!({"dependencies": {"b": "github:o/b"}}), "b"),
+        (json!({"dependencies": {"b": "file:b"}}), "b"),
+        (json!({"resolved": "git+ssh://git.invalid/o/a"}), "node_modules/a"),
+    ] {
+        let needy = with(world.publish("a", "1.0.0"), keys);
+        world.resolves("a", "1", json!({"node_modules/a": needy}));
+        world.refused("lock catalog/team").says(&format!("needs `{name}` from outside a registry"));
+    }
 }
 
 #[test]
@@ -169,8 +175,6 @@ fn a_git_package_is_pinned_by_commit_and_content() {
         );
     }
     git("echo two >x.ts; git commit -qam two");
-    git(r#"echo '{"workspaces": ["packages/*"]}' >package.json; git commit -qam three"#);
-    world.refused("lock catalog/team --update").says("npm workspaces");
     world.ok("fetch team --into kit");
     world.root.remove("repositories");
     world.ok("provision ./kit --offline");
