@@ -37,7 +37,8 @@ impl Build {
                 let (home, mut parts) =
                     (Place::top(&Closure::name()).path(), closure.modules.parts(machine)?);
                 // Pi's own package is the longest download, so it should start first.
-                parts.sort_by_key(|part| part.at != home);
+                let own = parts.iter().position(|part| part.at == home);
+                own.inspect(|&own| parts.swap(0, own));
                 Ok(Self {
                     version: Some(closure.version.clone()),
                     source: PiSource::Npm,

@@ -12,8 +12,7 @@ use super::{Artifact, Network, Origin, Supply};
 use crate::setup::{Helper, Helpers, Known, Listed, Setup, Word};
 use crate::store::{Blob, Node};
 use crate::sys::host::{Libc, Platform};
-use crate::sys::progress::Progress;
-use crate::sys::{Context, Digest, Error, Reason, RelPath, Result, http, text, threads};
+use crate::sys::{Context, Digest, Error, Reason, RelPath, Result, http, threads};
 
 pub const LOCK_ID: &str = "helper:";
 const MAX_PROGRAM_BYTES: u64 = 256 << 20;
@@ -116,12 +115,11 @@ pub fn published(
 
 /// Reads a file as `sha256sum` writes it.
 fn digest_at(url: &http::Uri, network: &Network) -> Result<Option<Digest>> {
-    let (shown, mut bytes) = (http::shown(url), Vec::new());
-    match network.file(url, MAX_DIGEST_FILE_BYTES, &Progress::start("Pinning", None)) {
+    let content = match network.text(url, MAX_DIGEST_FILE_BYTES) {
         Err(error) if error.reason == Reason::NotFound => return Ok(None),
-        file => file?.read_to_end(&mut bytes).at("read", shown.as_ref())?,
+        other => other?,
     };
-    let content = String::from_utf8_lossy(text::strip_bom(&bytes));
+    let shown = http::shown(url);
     content.split_whitespace().next().and_then(Digest::from_hex).map(Some).ok_or_else(|| {
         Error::new(Reason::DigestMismatch, format!("{shown} does not start with a SHA-256 digest"))
             .hinted("check that no proxy answers in the server's place")

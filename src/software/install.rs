@@ -319,8 +319,8 @@ impl Prefix {
         let script = launcher::script(self.path(), next);
         next.launcher = Some(Digest::of(&script));
         let others = self.versions.iter().filter(|other| other.name != next.name);
-        let mut versions: Vec<_> = others.chain([&*next]).cloned().collect();
-        versions.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut versions: Vec<_> = others.cloned().collect();
+        versions.insert(versions.partition_point(|other| other.name < next.name), next.clone());
         let (bin, staging, flush) = (self.bin()?, self.held().staging()?, Flush::expecting(2));
         staging.write_with_mode(STATE, &sealed::encode(&State { versions }), 0o644, &flush)?;
         bin.write_with_mode(LAUNCHER_DRAFT, &script, 0o755, &flush)?;

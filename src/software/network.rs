@@ -1,7 +1,7 @@
 //! Downloads. Nothing is configured or opened until the first one, and none is verified here.
 
 use std::collections::HashMap;
-use std::io::{Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -13,12 +13,13 @@ use super::modules::Name;
 use super::npmrc::Npmrc;
 use crate::sys::http::{self, Client, Failure, HeaderValue, Uri};
 use crate::sys::progress::Progress;
-use crate::sys::{Context, Dir, Error, Reason, Result, archive};
+use crate::sys::{Context, Dir, Error, Reason, Result, archive, text};
 
 const DEFAULT_RELEASES: &str = "https://github.com/earendil-works/pi/releases/download";
 const RELEASES_VARIABLE: &str = "PI_SETUP_SYSTEM_PI_RELEASES";
 /// A longer download goes to a nameless temporary file.
 const IN_MEMORY: usize = 2 << 20;
+const MAX_PACKUMENT_BYTES: u64 = 256 << 20;
 
 #[derive(Default)]
 pub struct Network {
@@ -106,8 +107,9 @@ impl Network {
                 return Err(failure);
             }
             // Some registries keep tarballs elsewhere, and only the package's document says where.
-            let document = get(&npmrc.url(name, &name.replace('/', "%2f"))?).ok();
-            let read = |file| serde_json::from_reader(std::io::BufReader::new(file)).ok();
+            let url = npmrc.url(name, &name.replace('/', "%2f"))?;
+            let document = self.download(&url, &credentials, MAX_PACKUMENT_BYTES, progress).ok();
+            let read = |file| serde_json::from_str(&text_of(file, &url).ok()?).ok();
             let listed = document.and_then(read).and_then(|Packument { versions }| {
                 http::parse_url(&versions.get(&version.to_string())?.dist.tarball)
             });
@@ -130,6 +132,11 @@ impl Network {
         Ok(self.download(url, &|_| None, limit, progress)?)
     }
 
+    /// A short [`Self::file`], such as a list of digests.
+    pub(super) fn text(&self, url: &Uri, limit: u64) -> Result<String> {
+        text_of(self.file(url, limit, &Progress::start("Pinning", None))?, url)
+    }
+
     fn download(
         &self,
         url: &Uri,
@@ -150,6 +157,12 @@ impl Network {
             Ok(file)
         })
     }
+}
+
+fn text_of(mut file: SpooledTempFile, url: &Uri) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).at("read", http::shown(url).as_ref())?;
+    Ok(String::from_utf8_lossy(text::strip_bom(&bytes)).into_owned())
 }
 
 /// The address of one file of a Pi release.

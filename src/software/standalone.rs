@@ -1,7 +1,6 @@
 //! The makers' release archives, which need no Node.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -9,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::network::{Network, release_url};
 use super::{Artifact, Origin};
 use crate::sys::host::{Arch, Os, Platform};
-use crate::sys::progress::Progress;
-use crate::sys::{Context, Digest, Error, Reason, Result, http};
+use crate::sys::{Digest, Error, Reason, Result, http};
 
 const PINS: &str = include_str!("data/standalone.json");
 const SUMS: &str = "SHA256SUMS";
@@ -52,10 +50,7 @@ impl Release {
     /// Pins `version` by the digests that were published with it.
     pub fn published(version: &Version, network: &Network) -> Result<Self> {
         let url = release_url(version, SUMS)?;
-        let (shown, mut bytes) = (http::shown(&url), Vec::new());
-        let mut list = network.file(&url, MAX_SUMS_BYTES, &Progress::start("Downloading", None))?;
-        list.read_to_end(&mut bytes).at("read", shown.as_ref())?;
-        let text = String::from_utf8_lossy(crate::sys::text::strip_bom(&bytes));
+        let (shown, text) = (http::shown(&url), network.text(&url, MAX_SUMS_BYTES)?);
         let pin = |line: &str| {
             let (digest, name) = line.trim().split_once(char::is_whitespace)?;
             let name = name.rsplit(['/', '*', ' ']).next()?;

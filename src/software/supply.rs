@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use semver::Version;
 
@@ -35,6 +36,9 @@ pub enum Origin {
 pub trait Bytes: Read + Seek {}
 
 impl<T: Read + Seek> Bytes for T {}
+
+/// What is done with the bytes of the artifact at an index.
+type Work<'a> = dyn Fn(usize, &mut dyn Bytes) -> Result<()> + Sync + 'a;
 
 impl Artifact {
     /// The digest in the name lets a kit hold two builds of one version, in any file system.
@@ -138,28 +142,34 @@ impl Supply {
 
     /// Runs `work` on the verified bytes of each item's artifact, in parallel. The results are in
     /// the items' order.
-    pub fn map<T: AsRef<Artifact> + Sync, R: Send>(
+    pub fn map<T: AsRef<Artifact> + Sync, R: Send + Sync>(
         &self,
         items: &[T],
         work: impl Fn(&T, &mut dyn Bytes) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        self.require(items.iter().map(T::as_ref))?;
-        let length = |item: &T| self.local(item.as_ref()).map(|(_, length)| length);
-        let mut queue: Vec<_> = items.iter().map(length).enumerate().collect();
+        let results: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
+        self.for_each(&items.iter().map(T::as_ref).collect::<Vec<_>>(), &|index, bytes| {
+            work(&items[index], bytes).map(|result| drop(results[index].set(result)))
+        })?;
+        Ok(results.into_iter().filter_map(OnceLock::into_inner).collect())
+    }
+
+    /// Not generic, so that the binary holds its threads and sorting once.
+    fn for_each(&self, artifacts: &[&Artifact], work: &Work) -> Result<()> {
+        self.require(artifacts.iter().copied())?;
+        let length = |artifact: &&Artifact| self.local(artifact).map(|(_, length)| length);
+        let mut queue: Vec<_> = artifacts.iter().map(length).enumerate().collect();
         let total: Option<u64> = queue.iter().map(|(_, length)| *length).sum();
         // Downloads first and then the longest, so that no thread is left alone at the end.
-        queue.sort_by_key(|(_, length)| length.map(Reverse));
+        queue.sort_unstable_by_key(|&(index, length)| (length.map(Reverse), index));
         let (label, width) = match total {
             Some(_) => ("Unpacking", rayon::current_num_threads()),
             None => ("Downloading", http::CONNECTIONS),
         };
         let progress = Progress::start(label, total);
-        let mut done = threads::try_map(&queue, width, |&(index, _)| {
-            let item = &items[index];
-            Ok((index, work(item, &mut *self.open(item.as_ref(), &progress)?)?))
-        })?;
-        done.sort_unstable_by_key(|(index, _)| *index);
-        Ok(done.into_iter().map(|(_, result)| result).collect())
+        let step =
+            |&(index, _): &(usize, _)| work(index, &mut *self.open(artifacts[index], &progress)?);
+        threads::try_map(&queue, width, step).map(drop)
     }
 }
 
