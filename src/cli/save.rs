@@ -57,7 +57,12 @@ pub fn save(SaveArgs { id, change, catalog }: SaveArgs, output: &mut Output) -> 
         None => format!("{from} is not installed here, so it is neither pinned nor copied"),
     });
     section("Sources:", rewritten, output);
-    section("Left out:", saved.left_out.iter().map(|(path, why)| format!("{path}: {why}")), output);
+    let files = saved.left_out.iter().map(|(path, why)| format!("{path}: {why}"));
+    let entries = saved.withheld.iter().map(|it| {
+        let name = claim_name(&it.path, Some(&it.entry));
+        format!("{name}: it holds what looks like a secret, where Pi expands no variable")
+    });
+    section("Left out:", files.chain(entries), output);
     let uses =
         saved.variables.iter().flat_map(|it| it.uses.iter().map(move |used| (&it.name, used)));
     let uses = uses.map(|(name, used)| {

@@ -12,6 +12,13 @@ use crate::sys::RelPath;
 const NO_SECRETS: &str = "0 1 auto basic bearer dummy empty false llama lm-studio lmstudio local \
     mock no no-key none not-needed oauth oauth2 off ollama on sk-no-key-required true unused vllm yes";
 
+/// The last words of the variables and headers that hold a setting, and no credential.
+const SETTINGS: &str = "accept address agent beta branch bucket command database debug dir \
+    directory email enabled encoding endpoint env environment file folder format home host \
+    hostname lang language level limit locale log mode model ms name namespace org organization \
+    owner path port profile project provider referer region repo retries root schema seconds size \
+    timeout timezone title tools toolsets transport type tz uri url user username version workspace";
+
 /// Who makes `${NAME}` in a string into that variable's value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Expansion {
@@ -50,27 +57,65 @@ impl Literal<'_> {
             && (self.value.starts_with('!') || self.keys[0] == "shellCommandPrefix")
     }
 
-    /// The parts of the value that are secrets, in order.
+    fn is_label(&self, file: SharedFile) -> bool {
+        file == SharedFile::Keybindings
+            || ["description", "id", "name", "clientId"].contains(&self.name())
+    }
+
+    /// The parts of the value that a name, a place or a prefix marks as secrets, in order.
     pub fn secrets(&self, file: SharedFile) -> Vec<Range<usize>> {
-        let (name, value) = (self.name(), self.value);
+        let value = self.value;
         let mut found = secrets::find_certain(value);
-        if file == SharedFile::Keybindings
-            || ["description", "id", "name", "clientId"].contains(&name)
-        {
+        if self.is_label(file) {
             return found;
         }
-        let is_named = secrets::is_name(name) || self.keys[0] == "apiKeys";
+        let is_named = secrets::is_name(self.name()) || self.keys[0] == "apiKeys";
         if let Some(whole) = self.plain_part(file).filter(|_| is_named)
             && could_be_secret(&value[whole.clone()])
         {
             return vec![whole];
         }
         found.extend(secrets::find_labelled(value));
-        // A folder, an API's root or a command that asks a vault may hold an id, which is no secret.
-        if !is_path(value) && name != "baseUrl" && !self.is_script(file) {
-            found.extend(random_beyond_host(value));
+        secrets::united(found)
+    }
+
+    /// A folder, an API's root or a command that asks a vault may hold an id, which is no secret.
+    fn may_hold_ids(&self, file: SharedFile) -> bool {
+        self.is_label(file)
+            || is_path(self.value)
+            || self.name() == "baseUrl"
+            || self.is_script(file)
+    }
+
+    /// The long random words of the value.
+    pub fn random_words(&self, file: SharedFile) -> Vec<Range<usize>> {
+        if self.may_hold_ids(file) { Vec::new() } else { random_beyond_host(self.value).collect() }
+    }
+
+    /// The parts that nothing marks, and that only a person can tell from a secret. Variables and
+    /// headers are where credentials go, so there every value is one unless it is plainly not.
+    pub fn suspects(&self, file: SharedFile) -> Vec<Range<usize>> {
+        let mut found = self.random_words(file);
+        if !self.may_hold_ids(file) && !self.value.contains("://") {
+            found.extend(secrets::find_uuids(self.value));
+        }
+        if self.is_variable_or_header(file) && self.secrets(file).is_empty() {
+            let words = secrets::words(self.name());
+            // A key that is no secret by its name, such as `PROJECT_KEY`, goes by what it is of.
+            let last_word = words.iter().rfind(|word| *word != "key").map_or("", String::as_str);
+            let is_setting = SETTINGS.split(' ').any(|word| word == last_word);
+            found.extend(self.plain_part(file).filter(|whole| {
+                let value = &self.value[whole.clone()];
+                let is_count = value.parse::<u8>().is_ok();
+                could_be_secret(value) && !(is_setting || is_count || value.contains("://"))
+            }));
         }
         secrets::united(found)
+    }
+
+    pub fn is_variable_or_header(&self, file: SharedFile) -> bool {
+        self.expansion(file) == Expansion::Pi
+            && matches!(self.keys()[..], [.., "env" | "headers", _])
     }
 
     /// What the value says outright. A command says nothing, unless it only prints its argument.

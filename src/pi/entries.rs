@@ -97,6 +97,15 @@ impl Name {
             Self::Package(_) => "",
         }
     }
+
+    fn below(&self, above: &[String]) -> EntryId {
+        let mut id = EntryId { keys: above.to_vec(), package: None };
+        match self {
+            Self::Key(key) => id.keys.push(key.clone()),
+            Self::Package(package) => id.package = Some(package.clone()),
+        }
+        id
+    }
 }
 
 /// An object or the list of packages, with its items found by name.
@@ -194,6 +203,11 @@ impl Document {
         self.edit(|text, layout| keep_only(self.top(), text, &setup, layout));
     }
 
+    /// Removes the entries that `is_doomed` picks by their id and their text.
+    pub fn remove_entries(&self, is_doomed: &mut dyn FnMut(&EntryId, &str) -> bool) {
+        self.edit(|text, layout| without(self.top(), &[], text, is_doomed, layout).to_string());
+    }
+
     /// Gives each package the source that `redirect` has for its present one, if any.
     pub fn redirect_packages(&self, redirect: &mut dyn FnMut(&str) -> Option<String>) {
         self.edit(|text, _| with_sources(text, &["packages", "", "source"], redirect));
@@ -232,17 +246,38 @@ fn with_sources(
 
 fn list(place: Place, above: &[String], text: &str, entries: &mut Vec<(EntryId, Json)>) {
     for (name, value) in Items::of(text).iter() {
-        let mut id = EntryId { keys: above.to_vec(), package: None };
-        match name {
-            Name::Key(key) => id.keys.push(key.clone()),
-            Name::Package(package) => id.package = Some(package.clone()),
-        }
+        let id = name.below(above);
         match place.role(name, value) {
             Role::HostState => {}
             Role::Group | Role::Packages => list(place.inner(), &id.keys, value, entries),
             Role::Entry => entries.push((id, Json::of(value))),
         }
     }
+}
+
+fn without<'a>(
+    place: Place,
+    above: &[String],
+    text: &'a str,
+    is_doomed: &mut dyn FnMut(&EntryId, &str) -> bool,
+    layout: Layout,
+) -> Container<'a> {
+    let (mut items, found, mut doomed) = (Items::of(text), Items::of(text), HashSet::new());
+    for (name, value) in found.iter() {
+        let id = name.below(above);
+        let is_gone = match place.role(name, value) {
+            Role::HostState => false,
+            Role::Entry => is_doomed(&id, value),
+            Role::Group | Role::Packages => {
+                let rest = without(place.inner(), &id.keys, value, is_doomed, layout.deeper());
+                items.set(name, rest.to_string(), layout);
+                rest.is_empty() && !rest.items.is_empty()
+            }
+        };
+        doomed.extend(is_gone.then_some(name));
+    }
+    items.remove(|name| doomed.contains(name));
+    items.container
 }
 
 fn claim(place: Place, text: &str, setup: &str, layout: Layout) -> String {

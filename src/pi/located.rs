@@ -36,14 +36,24 @@ impl<'a> Located<'a> {
             Some(file) => drop(Document::parse(file, bytes, path)?),
             None => document::check_strict(text, path)?,
         }
+        Ok(Self::of(text))
+    }
+
+    /// A text that has been checked, or one value of it.
+    pub fn of(text: &'a str) -> Self {
         let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
-        Ok(Self { text, root: parsed.ok().and_then(|parsed| parsed.value) })
+        Self { text, root: parsed.ok().and_then(|parsed| parsed.value) }
     }
 
     /// Every string value, in the text's order.
     pub fn literals(&self) -> Vec<Literal<'_>> {
+        self.literals_below(Vec::new())
+    }
+
+    /// The same, for a text that stands at `keys` of its file.
+    pub fn literals_below(&self, mut keys: Vec<String>) -> Vec<Literal<'_>> {
         let mut literals = Vec::new();
-        self.root.iter().for_each(|root| collect(root, &mut Vec::new(), None, &mut literals));
+        self.root.iter().for_each(|root| collect(root, &mut keys, None, &mut literals));
         literals
     }
 

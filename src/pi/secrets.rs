@@ -184,6 +184,12 @@ pub fn find_random(text: &str, is_url: bool) -> Vec<Range<usize>> {
     found
 }
 
+pub fn find_uuids(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static UUID: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"(?i)([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"));
+    captured(&UUID, text)
+}
+
 pub fn without_scheme(text: &str, range: Range<usize>) -> Range<usize> {
     let scheme = SCHEMES.iter().find(|scheme| {
         text[range.clone()].get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme))

@@ -89,16 +89,11 @@ impl Files {
         self.omitted.extend(other.omitted);
     }
 
-    /// Forgets all that is within `folder`.
-    pub fn remove(&mut self, folder: &RelPath) {
-        self.files.retain(|path, _| !path.is_within(folder));
-        self.links.retain(|path, _| !path.is_within(folder));
-        self.omitted.retain(|path, _| !path.is_within(folder));
-    }
-
     pub fn leave_out(&mut self, folder: RelPath, why: Omission) {
         if self.has(&folder) {
-            self.remove(&folder);
+            self.files.retain(|path, _| !path.is_within(&folder));
+            self.links.retain(|path, _| !path.is_within(&folder));
+            self.omitted.retain(|path, _| !path.is_within(&folder));
             self.omitted.insert(folder, why);
         }
     }
@@ -140,6 +135,7 @@ pub struct Reader {
     barred: Vec<PathBuf>,
     /// The same files by device and inode, which a hard link shares.
     barred_files: HashSet<(u64, u64)>,
+    skipped: Vec<RelPath>,
     seen: AtomicUsize,
 }
 
@@ -161,12 +157,23 @@ impl Reader {
         let stats = barred.iter().filter_map(|path| stat(path).ok()?);
         let barred_files =
             stats.filter(|it| it.inode != 0).map(|it| (it.device, it.inode)).collect();
-        Ok(Self { agent: real, barred, barred_files, seen: AtomicUsize::new(0) })
+        Ok(Self {
+            agent: real,
+            barred,
+            barred_files,
+            skipped: Vec::new(),
+            seen: AtomicUsize::new(0),
+        })
     }
 
     /// Keeps out of the folder `path` too.
     pub fn bar(&mut self, path: &Path) {
         self.barred.extend(sys::canonical(path));
+    }
+
+    /// Passes silently over the folders that would stand at `paths`.
+    pub fn skip(&mut self, paths: Vec<RelPath>) {
+        self.skipped = paths;
     }
 
     /// Lists these paths of the agent directory, where they exist.
@@ -260,6 +267,7 @@ impl Reader {
                 is_executable: stat.mode & 0o100 != 0,
             }),
             Kind::Link => return self.follow(&path, at, Some(origin)),
+            Kind::Dir if self.skipped.contains(at) => return Ok(Vec::new()),
             Kind::Dir => {
                 let dir = Dir::open(&path)?;
                 let names = dir.names()?;

@@ -25,6 +25,7 @@ const EVERYWHERE: &[Case] = &[
     (&[("mcp.json", r#"{"mcpServers": {"a": {"type": "sse", "url": "https://a.example"}}}"#)], "error invalid_value", r#""http" or"#),
     (&[("mcp.json", r#"{"mcpServers": {"a b": {"command": "a"}}}"#)], "error invalid_value", "only letters"),
     (&[("mcp.json", r#"{"mcpServers": {"a": {"command": "a", "args": ["${X}"]}}}"#)], "error not_expanded", "args.0"),
+    (&[("mcp.json", r#"{"mcpServers": {"a-b": {"command": "a"}, "a_b": {"command": "a"}}}"#)], "error shadowed", "`a_b` for the server `a-b`"),
     (&[("models.json", r#"{"providers": {"a": {"models": [{"name": "m"}]}}}"#)], "error invalid_value", "lacks `id`"),
     (&[("models.json", r#"{"providers": {"a": {"baseUrl": "u", "models": [{"id": "m"}]}, "openai": {"models": [{"id": "m"}]}}}"#)], "error invalid_value", "`providers.a` lacks `api`"),
     (&[("models.json", r#"{"providers": {"a": {"apiKey": "A_API_KEY"}}}"#)], "error not_expanded", "put `$`"),
@@ -63,9 +64,10 @@ const IN_A_SETUP: &[Case] = &[
     (&[("auth.json", "{}")], "error invalid_setup", "protected"),
     (&[("skill/a.md", "")], "error invalid_setup", "did you mean skills?"),
     (&[("settings.json", r#"{"packages": ["~/x"]}"#)], "warning not_portable", "outside the setup"),
-    (&[("models.json", r#"{"providers": {"a": {"apiKey": "hunter2"}}}"#)], "warning secret", "providers.a.apiKey"),
-    (&[("agents/.env", "A=hunter2")], "warning secret", "credentials"),
-    (&[("AGENTS.md", "\ntoken: hunter2a1b2c3d4e5f6")], "warning secret", "line 2, column 8"),
+    (&[("models.json", r#"{"providers": {"a": {"apiKey": "hunter2"}}}"#)], "error secret", "providers.a.apiKey"),
+    (&[("mcp.json", r#"{"mcpServers": {"a": {"url": "https://a.example/0b6f3a1e77b24d5a9e8f0a1b"}}}"#)], "warning secret", "long random word"),
+    (&[("agents/.env", "A=hunter2")], "error secret", "credentials"),
+    (&[("AGENTS.md", "\ntoken: hunter2a1b2c3d4e5f6")], "error secret", "line 2, column 8"),
 ];
 
 #[rustfmt::skip]
@@ -117,6 +119,7 @@ fn what_pi_loads_has_no_finding() {
         ("AGENTS.md", "same"),
         ("CLAUDE.md", "same"),
         ("settings.json", r#"{"prompts": ["prompts/git"], "extensions": ["-builtin:mcp"], "quietStartup": "header"}"#),
+        ("mcp.json", r#"{"mcpServers": {"a": {"command": "bash", "args": ["-lc", "a ${B}", "--header", "C:${D}"]}}}"#),
         ("prompts/git/commit.md", ""),
         ("skills/README.md", "About these skills"),
         ("skills/group/a/SKILL.md", SKILL),

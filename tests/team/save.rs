@@ -38,6 +38,20 @@ fn leaves_out_what_is_protected_installed_or_about_this_host() {
 }
 
 #[test]
+fn pins_no_other_package_than_the_entry_asks_for() {
+    let sandbox = Sandbox::quick();
+    let settings = json!({"packages": ["npm:a@npm:fork@^1", "npm:b@o/fork", "npm:c@^2"]});
+    sandbox.target.write("settings.json", settings.to_string());
+    for name in ["a", "b", "c"] {
+        sandbox
+            .target
+            .write(&format!("npm/node_modules/{name}/package.json"), r#"{"version":"1.2.3"}"#);
+    }
+    sandbox.save().exits(0).says("npm:c@^2 is not installed");
+    assert_eq!(sandbox.catalog.json("team/home/settings.json"), settings);
+}
+
+#[test]
 fn an_unpacked_package_goes_back_to_its_entry() {
     let sandbox = Sandbox::quick();
     sandbox.target.write_all(&[

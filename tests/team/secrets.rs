@@ -19,7 +19,8 @@ fn secrets_in_shared_files_become_references() {
         "git": {"command": "g", "env": {"GITHUB_TOKEN": "first-one", "LEVEL": "debug", "SSH_KEY": "~/.ssh/id"}},
         "git2": {"command": "g", "env": {"GITHUB_TOKEN": "second-one", "DB": "postgres://me:db-pass@db/x"}},
         "cli": {"command": "~/bin/c", "args": ["--api-key", "flag-one", "--token=flag-two", "a $b"]},
-        "web": {"url": "https://w.example/mcp?key=query-one", "headers": {"Authorization": "Bearer header-one"}},
+        "ask": {"url": "https://a.example/mcp?key=query-one", "headers": {"X-Token": "unused-one"}},
+        "web": {"url": "https://w.example/mcp", "headers": {"Authorization": "Bearer header-one"}},
         "zap": {"url": "https://z.example/s/0b6f3a1e-77b2-4d5a-9e8f-0a1b2c3d4e5f/mcp"},
         "fine": {"url": "https://f.example", "headers": {"X-Key": "${MINE}", "Authorization": "!gh auth token"}},
     }});
@@ -37,17 +38,19 @@ fn secrets_in_shared_files_become_references() {
         .save()
         .exits(0)
         .says("ACME_API_KEY for models.json: providers.acme.apiKey\n")
-        .says("HTTPS_PROXY");
+        .says("settings.json: httpProxy: it holds")
+        .says("mcp.json: mcpServers.ask: it holds")
+        .never_says("ASK_TOKEN");
     assert_nowhere(&sandbox, &ran.stdout, &["-one", "db-pass", "flag-two", "0b6f3a1e"]);
 
     let saved = sandbox.catalog.folder("team/home");
-    let script = r#"exec "$HOME/bin/c" --api-key "${CLI_API_KEY}" "--token=${CLI_SECRET}" "a \$b""#;
+    let script =
+        r#"exec "$HOME/bin/c" --api-key "${CLI_API_KEY?}" "--token=${CLI_SECRET?}" "a \$b""#;
     let expected = json!({"mcpServers": {
         "git": {"command": "g", "env": {"GITHUB_TOKEN": "${GITHUB_TOKEN}", "LEVEL": "debug", "SSH_KEY": "~/.ssh/id"}},
-        "git2": {"command": "g", "env": {"GITHUB_TOKEN": "${GITHUB_TOKEN_2}", "DB": "postgres://me:${GIT2_SECRET}@db/x"}},
+        "git2": {"command": "g", "env": {"GITHUB_TOKEN": "${GITHUB_TOKEN_2}", "DB": "postgres://me:${GIT2_DB}@db/x"}},
         "cli": {"command": "sh", "args": ["-c", script]},
-        "web": {"url": "https://w.example/mcp?key=${WEB_SECRET}", "headers": {"Authorization": "Bearer ${WEB_TOKEN}"}},
-        "zap": {"url": "https://z.example/s/${ZAP_SECRET}/mcp"},
+        "web": {"url": "https://w.example/mcp", "headers": {"Authorization": "Bearer ${WEB_TOKEN}"}},
         "fine": mcp["mcpServers"]["fine"],
     }});
     assert_eq!(saved.json("mcp.json"), expected);
@@ -55,12 +58,64 @@ fn secrets_in_shared_files_become_references() {
     let expected = json!({
         "shellCommandPrefix": "export NPM_TOKEN=${PI_SECRET}",
         "packages": ["https://example.org/o/r"],
-        "search": {"apiKey": "${SEARCH_API_KEY}", "shortcutKey": "ctrl+k"},
+        "search": {"shortcutKey": "ctrl+k"},
         "bak": settings["bak"],
     });
     assert_eq!(saved.json("settings.json"), expected);
-    sandbox.check("team").exits(1).says("mcpServers.web.url").never_says("looks like a secret");
+    sandbox.check("team").exits(0).never_says("secret");
     sandbox.save().exits(0).says("Nothing to do");
+
+    sandbox.ok("install team");
+    assert_eq!(sandbox.target.json("mcp.json")["mcpServers"]["ask"], mcp["mcpServers"]["ask"]);
+    assert_eq!(sandbox.target.json("settings.json")["search"], settings["search"]);
+    sandbox.save().exits(0).says("Nothing to do");
+}
+
+#[test]
+fn a_variable_or_header_is_a_secret_until_a_person_shares_it() {
+    let sandbox = Sandbox::quick();
+    let uuid = "0b6f3a1e-77b2-4d5a-9e8f-0a1b2c3d4e5f";
+    let env =
+        json!({"LOGIN": "tulip", "TEAM": "platform-people", "LOG_LEVEL": "warn", "JOBS": "8"});
+    let mcp = json!({"mcpServers": {
+        "a": {"command": "a", "env": env},
+        "b": {"command": "b", "args": [uuid]},
+    }});
+    let headers = json!({"X-Gate": "sesame", "anthropic-version": "2023-06-01"});
+    let models = json!({"providers": {"p": {"headers": headers}}});
+    sandbox.target.write_all(&[
+        ("mcp.json", &mcp.to_string()),
+        ("models.json", &models.to_string()),
+        ("AGENTS.md", &format!("Ask platform-people for {uuid}.")),
+    ]);
+    let ran =
+        sandbox.save().exits(0).says("A_TEAM for mcp.json: mcpServers.a.env.TEAM (if it is no");
+    assert_nowhere(&sandbox, &ran.stdout, &["tulip", "sesame", uuid]);
+    let saved = sandbox.catalog.folder("team/home");
+    assert_eq!(saved.read("AGENTS.md"), "Ask platform-people for ${B_SECRET}.");
+    assert_eq!(
+        saved.json("mcp.json")["mcpServers"]["a"]["env"],
+        json!({"LOGIN": "${A_LOGIN}", "TEAM": "${A_TEAM}", "LOG_LEVEL": "warn", "JOBS": "8"})
+    );
+    assert_eq!(
+        saved.json("models.json")["providers"]["p"]["headers"],
+        json!({"X-Gate": "${P_GATE}", "anthropic-version": "2023-06-01"})
+    );
+
+    saved.write("mcp.json", saved.read("mcp.json").replace("${A_TEAM}", "platform-people"));
+    sandbox.save().exits(0).says("Nothing to do").never_says("A_TEAM");
+    sandbox.check("team").says("No problems found");
+}
+
+#[test]
+fn a_text_too_large_to_rewrite_stays_behind_for_its_secret() {
+    let sandbox = Sandbox::quick();
+    let across_blocks = format!("{} ghp_{}\n", "\n".repeat((1 << 20) - 12), "a1B2".repeat(9));
+    let filler = "\0".repeat(16 << 20);
+    let text = format!("{across_blocks}{}{filler}", "\n".repeat(1 << 20));
+    sandbox.target.write("agents/history", text).write("agents/model", format!("{filler}1"));
+    sandbox.save().exits(0).says("agents/history: it holds credentials");
+    assert_eq!(sandbox.catalog.read("team/home/agents/model").len(), (16 << 20) + 1);
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! The JSON files: their syntax, Pi's keys in them, and their references and secrets.
 
+use std::collections::HashMap;
 use std::path::Path;
+
+use jsonc_parser::ast::ObjectProp;
 
 use super::{Finding, Home, Kind, Severity};
 use crate::pi::config_values::{self, Expansion};
@@ -24,6 +27,9 @@ pub fn check(home: &Home, file: SharedFile, found: &File, path: &Path) -> Result
         let mut placed = against_schema(Some(file), text, path);
         if file == SharedFile::Models && placed.is_empty() {
             placed = incomplete_providers(text, path);
+        }
+        if file == SharedFile::Mcp {
+            placed.extend(clashing_servers(text, path));
         }
         // This package reads `mcp.json` in Pi's stead, with keys and references of its own.
         let mut packages = home.listed("packages").iter().filter_map(package_source);
@@ -102,7 +108,7 @@ fn incomplete_providers(text: &Located, path: &Path) -> Vec<Placed> {
         .into_iter()
         .flat_map(|it| &it.properties);
     let custom = providers.filter(|provider| !schema::is_built_in_provider(provider.name.as_str()));
-    let finding = |provider: &jsonc_parser::ast::ObjectProp| {
+    let finding = |provider: &ObjectProp| {
         let models = &member(&provider.value, "models")?.as_array()?.elements;
         let is_lacking = |key: &&str| {
             member(&provider.value, key).is_none()
@@ -116,10 +122,24 @@ fn incomplete_providers(text: &Located, path: &Path) -> Vec<Placed> {
     custom.filter_map(finding).collect()
 }
 
+fn clashing_servers(text: &Located, path: &Path) -> Vec<Placed> {
+    let servers = text.at(&["mcpServers"]).and_then(Value::as_object);
+    let mut firsts = HashMap::new();
+    let finding = |server: &ObjectProp| {
+        let name = server.name.as_str();
+        let first = firsts.entry(name.replace('-', "_")).or_insert(name.to_owned());
+        let message = format!("Pi takes `{name}` for the server `{first}`, and skips it");
+        (first != name)
+            .then(|| (range(server).start, Finding::error(Kind::Shadowed, path, message)))
+    };
+    servers.into_iter().flat_map(|it| &it.properties).filter_map(finding).collect()
+}
+
 fn in_string(home: &Home, file: SharedFile, literal: &Literal, path: &Path) -> Option<Finding> {
     let (place, value) = (literal.keys.join("."), literal.value);
-    let is_script = literal.after == Some("-c");
-    if literal.expansion(file) == Expansion::None && value.contains("${") && !is_script {
+    // A shell expands its script, and `mcp-remote` its headers.
+    let is_passed_on = matches!(literal.after, Some("-c" | "-lc" | "-ec" | "-ic" | "--header"));
+    if literal.expansion(file) == Expansion::None && value.contains("${") && !is_passed_on {
         let message = format!("`{place}` is used as it is written: Pi expands no variable there");
         return Some(Finding::error(Kind::NotExpanded, path, message));
     }
@@ -131,9 +151,19 @@ fn in_string(home: &Home, file: SharedFile, literal: &Literal, path: &Path) -> O
             format!("`{place}` is sent as the key itself; to read the variable, put `$` before it");
         return Some(Finding::error(Kind::NotExpanded, path, message));
     }
-    (!home.is_installed && !literal.secrets(file).is_empty()).then(|| {
-        let message =
-            format!("`{place}` holds what looks like a secret; write ${{NAME}} in its place");
+    if home.is_installed {
+        return None;
+    }
+    let advice = match literal.expansion(file) {
+        Expansion::Pi => "write ${NAME} in its place",
+        _ => "take it out of the setup",
+    };
+    if !literal.secrets(file).is_empty() {
+        let message = format!("`{place}` holds what looks like a secret; {advice}");
+        return Some(Finding::error(Kind::Secret, path, message));
+    }
+    (!literal.random_words(file).is_empty()).then(|| {
+        let message = format!("`{place}` holds a long random word; if that is a secret, {advice}");
         Finding::warning(Kind::Secret, path, message)
     })
 }

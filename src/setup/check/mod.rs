@@ -1,5 +1,5 @@
 //! Would Pi do what a setup or an agent directory says? What Pi would fail on, misread or silently
-//! ignore is an error; the rest are warnings.
+//! ignore is an error, and so is a secret in a setup; the rest are warnings.
 
 mod extensions;
 mod json;

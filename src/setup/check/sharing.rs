@@ -26,13 +26,13 @@ pub fn check(files: &Files) -> Result<Vec<Finding>> {
 }
 
 fn secret(path: &RelPath, file: &File) -> Result<Option<Finding>> {
-    let warning = |message| Finding::warning(Kind::Secret, file.path(), message);
+    let error = |message| Finding::error(Kind::Secret, file.path(), message);
     let text = text_of(file)?;
     if portable::is_credential_file(path.name()) || secrets::has_private_key(&text) {
-        return Ok(Some(warning("this file holds credentials; take it out of the setup")));
+        return Ok(Some(error("this file holds credentials; take it out of the setup")));
     }
     Ok(config_values::secrets_in_file(path, &text).first().map(|found| {
-        warning("this looks like a secret; read it from the environment")
+        error("this looks like a secret; read it from the environment")
             .at(Position::START.after(&text[..found.start]))
     }))
 }

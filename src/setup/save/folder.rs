@@ -93,6 +93,12 @@ impl Folder {
         Ok(listed.map(Listed::package_sources).transpose()?.unwrap_or_default())
     }
 
+    /// The setup's present copy of a shared file.
+    pub fn shared_file(&self, file: SharedFile) -> Result<Option<Vec<u8>>> {
+        let name = format!("{FOLDER}/{}", file.name());
+        self.listed.as_ref().map_or(Ok(None), |listed| listed.file(&name))
+    }
+
     /// Makes the folder hold `setup`.
     pub fn write(
         &self,
@@ -237,9 +243,9 @@ impl Folder {
         else {
             return Ok(false);
         };
-        let name = format!("{FOLDER}/{path}");
-        let parse = |bytes: &[u8]| Document::parse(file, bytes, &listed.path_of(&name));
-        let own = parse(&listed.file(&name)?.unwrap_or_default())?;
+        let shown = listed.path_of(&format!("{FOLDER}/{path}"));
+        let parse = |bytes: &[u8]| Document::parse(file, bytes, &shown);
+        let own = parse(&self.shared_file(file)?.unwrap_or_default())?;
         own.redirect_packages(&mut |source| {
             let id = Source::parse(source).id;
             installed.setup.locked.contains_key(&id.to_string()).then(|| unpacked::source(&id))

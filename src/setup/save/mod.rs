@@ -15,13 +15,14 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 pub use folder::{Difference, Written};
-pub use redact::Variable;
+pub use redact::{Variable, Withheld};
 pub use sources::Rewritten;
 
 use super::files::{File, Files, Omission, Reader};
 use super::{Identity, Setup, manifest};
 use crate::pi::document::{self, Document};
 use crate::pi::layout::{self, Coverage, SharedFile, Surface};
+use crate::pi::located::Located;
 use crate::pi::{portable, secrets};
 use crate::store::{Blob, BlobSource, Contents, Node, Store, Tree};
 use crate::sys::{self, Context, Digest, Dir, Error, Hasher, Reason, RelPath, Result};
@@ -56,6 +57,8 @@ pub struct Saved {
     /// What was copied in from elsewhere, and from where.
     pub copied: BTreeMap<RelPath, String>,
     pub left_out: BTreeMap<RelPath, Omission>,
+    /// The entries that were left out, since they hold a secret where Pi expands no variable.
+    pub withheld: Vec<Withheld>,
     pub rewritten: Vec<Rewritten>,
     pub variables: Vec<Variable>,
 }
@@ -73,6 +76,12 @@ pub fn save(request: &Request) -> Result<Saved> {
 
     let mut reader = Reader::new(agent)?;
     reader.bar(&folder.path);
+    let mut locked = installed.map(|it| it.setup.git_sources.clone()).unwrap_or_default();
+    locked.extend(folder.locked_sources()?);
+    let settings = SharedFile::Settings;
+    if let Some(text) = shared_text(settings, &mut reader.roots([&settings.path()])?)? {
+        reader.skip(sources::unpacked_trees(&text, agent.path(), &locked));
+    }
     let is_saved = |root: &&RelPath| !layout::INSTALLED_BY_PI.iter().any(|name| *root == *name);
     let mut files = reader.roots(surface.roots().filter(is_saved))?;
     files.omitted.extend(outside(agent, &surface)?);
@@ -82,11 +91,11 @@ pub fn save(request: &Request) -> Result<Saved> {
     for file in SharedFile::ALL {
         let Some(mut text) = shared_text(file, &mut files)? else { continue };
         if file == SharedFile::Settings {
-            let mut locked = installed.map(|it| it.setup.git_sources.clone()).unwrap_or_default();
-            locked.extend(folder.locked_sources()?);
             (text, rewritten) =
                 sources::bring_in(&text, agent.path(), &locked, &reader, &mut files)?;
         }
+        let own = folder.shared_file(file)?.unwrap_or_default();
+        Located::parse(Some(file), &own, &folder.path).iter().for_each(|own| redactor.allow(own));
         redactor.learn(file, &text)?;
         texts.push((file, text));
     }
@@ -104,7 +113,8 @@ pub fn save(request: &Request) -> Result<Saved> {
         copied: copied.map(|(path, source)| (path, source.display().to_string())).collect(),
         left_out: files.omitted,
         rewritten,
-        variables: redactor.into_variables(),
+        variables: redactor.take_variables(),
+        withheld: redactor.withheld,
     })
 }
 
@@ -207,11 +217,11 @@ fn examine(path: &RelPath, file: &File, redactor: &Redactor) -> Result<Content> 
         return Ok(Content::Credential);
     }
     let Some(bytes) = file.bytes()? else {
-        let (mut hasher, path) = (Hasher::default(), file.path());
-        std::fs::File::open(path)
-            .and_then(|mut it| std::io::copy(&mut it, &mut hasher))
-            .at("read", path)?;
-        return Ok(Content::Clean(Blob { size: hasher.length(), digest: hasher.finish() }));
+        let is_leaking = |text: &str| {
+            !is_third_party
+                && (secrets::has_private_key(text) || !redactor.find_in(path, text).is_empty())
+        };
+        return examine_large(file.path(), &is_leaking);
     };
     // The made-up keys in a library's tests and examples are nobody's secrets.
     if is_third_party {
@@ -231,6 +241,26 @@ fn examine(path: &RelPath, file: &File, redactor: &Redactor) -> Result<Content> 
     } else {
         Content::Leaking(text.into_owned(), found)
     })
+}
+
+/// A file that is too large to rewrite stays behind if its text holds a secret.
+fn examine_large(path: &Path, is_leaking: &dyn Fn(&str) -> bool) -> Result<Content> {
+    const BLOCK: u64 = 1 << 20;
+    /// Longer than a secret with its name, which may lie across two blocks.
+    const OVERLAP: usize = 4096;
+    let file = std::fs::File::open(path).at("read", path)?;
+    let (mut hasher, mut block) = (Hasher::default(), Vec::new());
+    loop {
+        let kept = block.len();
+        if (&file).take(BLOCK).read_to_end(&mut block).at("read", path)? == 0 {
+            return Ok(Content::Clean(Blob { size: hasher.length(), digest: hasher.finish() }));
+        }
+        hasher.update(&block[kept..]);
+        if !block.contains(&0) && is_leaking(&String::from_utf8_lossy(&block)) {
+            return Ok(Content::Credential);
+        }
+        block.drain(..block.len().saturating_sub(OVERLAP));
+    }
 }
 
 #[derive(Default)]

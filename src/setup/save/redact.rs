@@ -1,6 +1,7 @@
-//! Puts references to environment variables in the place of secrets.
+//! Puts references to environment variables in the place of secrets. Where nothing would expand
+//! one, the secret's whole entry stays behind.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
 
@@ -35,24 +36,29 @@ pub struct Use {
 
 impl Use {
     fn of(file: SharedFile, literal: &Literal) -> Self {
-        let keys = literal.keys();
-        let note = match (&keys[..], literal.expansion(file)) {
-            (["httpProxy"], _) => {
-                Some("the setting is left out; set this and HTTP_PROXY to the whole URL")
-            }
-            (["mcpServers", _, "args", _], _) => {
-                Some("Pi expands nothing in `args`, so the server now starts through sh")
-            }
-            (_, Expansion::Pi) => None,
-            (_, Expansion::None) => Some("Pi expands nothing here; move the secret to a header"),
-            (_, Expansion::Unknown) => Some("Pi expands nothing here; see that its reader does"),
+        let note = if literal.secrets(file).is_empty() {
+            Some("if it is no secret, write it into the setup, and later saves keep it")
+        } else if is_argument(file, literal) {
+            Some("Pi expands nothing in `args`, so the server now starts through sh")
+        } else {
+            None
         };
-        Self { path: file.path(), entry: Some(keys.join(".")), note }
+        Self { path: file.path(), entry: Some(literal.keys.join(".")), note }
     }
+}
+
+/// An entry of a shared file.
+#[derive(Serialize)]
+pub struct Withheld {
+    pub path: RelPath,
+    pub entry: String,
 }
 
 #[derive(Default)]
 pub struct Redactor {
+    pub withheld: Vec<Withheld>,
+    /// The names and values that the setup already holds.
+    shared: HashSet<(String, String)>,
     /// The distinct secrets of the shared files.
     known: BTreeSet<String>,
     /// Each secret's variable.
@@ -61,8 +67,11 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    pub fn into_variables(self) -> Vec<Variable> {
-        self.uses.into_iter().map(|(name, uses)| Variable { name, uses }).collect()
+    pub fn take_variables(&mut self) -> Vec<Variable> {
+        std::mem::take(&mut self.uses)
+            .into_iter()
+            .map(|(name, uses)| Variable { name, uses })
+            .collect()
     }
 
     /// `${NAME}` for `secret`, under the name `wish` unless another secret has that.
@@ -76,14 +85,34 @@ impl Redactor {
         format!("${{{name}}}")
     }
 
+    /// Notes what the setup's own copy of a shared file holds. Only a person puts a suspect there.
+    pub fn allow(&mut self, own: &Located) {
+        let literals = own.literals();
+        self.shared.extend(literals.iter().map(|it| (it.name().into(), it.value.into())));
+    }
+
+    fn suspects(&self, file: SharedFile, literal: &Literal) -> Vec<Range<usize>> {
+        let is_shared = self.shared.contains(&(literal.name().into(), literal.value.into()));
+        if is_shared { Vec::new() } else { literal.suspects(file) }
+    }
+
     /// Notes the secrets of a shared file, so that they are also found where nothing marks them.
     pub fn learn(&mut self, file: SharedFile, text: &str) -> Result<()> {
         for literal in parse(file, text)?.literals() {
-            let found = literal.secrets(file).into_iter().map(|range| &literal.value[range]);
+            let mut found = self.suspects(file, &literal);
+            // A suspect that is made of words would be replaced in prose too.
+            found.retain(|it| !secrets::find_random(&literal.value[it.clone()], true).is_empty());
+            found.extend(literal.secrets(file));
+            let found = secrets::united(found).into_iter().map(|range| &literal.value[range]);
             let distinct = found.filter(|it| it.len() >= DISTINCT && !secrets::is_example(it));
             self.known.extend(distinct.map(str::to_owned));
         }
         Ok(())
+    }
+
+    fn find_in_literal(&self, file: SharedFile, literal: &Literal) -> Vec<Range<usize>> {
+        let (marked, known) = (literal.secrets(file), self.known_in(literal.value));
+        secrets::united([marked, known, self.suspects(file, literal)].concat())
     }
 
     fn known_in(&self, text: &str) -> Vec<Range<usize>> {
@@ -108,22 +137,38 @@ impl Redactor {
         splice(text, edits)
     }
 
+    /// A reference that stays unexpanded would be sent in the secret's place, and installing it
+    /// would displace the entry that works.
+    fn withhold(&mut self, file: SharedFile, text: &str) -> Result<String> {
+        let document = Document::parse(file, text.as_bytes(), Path::new(file.name()))?;
+        document.remove_entries(&mut |id, value| {
+            let is_stuck = Located::of(value).literals_below(id.keys.clone()).iter().any(|it| {
+                let is_expanded = it.expansion(file) == Expansion::Pi || is_argument(file, it);
+                !is_expanded && !self.find_in_literal(file, it).is_empty()
+            });
+            if is_stuck {
+                let entry = match id.package {
+                    Some(_) => secrets::mask(&id.to_string()),
+                    None => id.to_string(),
+                };
+                self.withheld.push(Withheld { path: file.path(), entry });
+            }
+            is_stuck
+        });
+        Ok(String::from_utf8_lossy(&document.to_bytes()).into_owned())
+    }
+
     pub fn shared_file(&mut self, file: SharedFile, text: &str) -> Result<String> {
-        let located = parse(file, text)?;
-        let (mut edits, mut servers, mut has_proxy_login) = (Vec::new(), BTreeSet::new(), false);
+        let text = self.withhold(file, text)?;
+        let located = parse(file, &text)?;
+        let (mut edits, mut servers) = (Vec::new(), BTreeSet::new());
         for literal in located.literals() {
-            let found =
-                secrets::united([literal.secrets(file), self.known_in(literal.value)].concat());
-            match literal.keys()[..] {
-                _ if found.is_empty() => continue,
-                ["httpProxy"] => {
-                    let used = Use::of(file, &literal);
-                    self.uses.entry("HTTPS_PROXY".into()).or_default().push(used);
-                    has_proxy_login = true;
-                    continue;
-                }
-                ["mcpServers", server, "args", _] => drop(servers.insert(server.to_owned())),
-                _ => {}
+            let found = self.find_in_literal(file, &literal);
+            if found.is_empty() {
+                continue;
+            }
+            if is_argument(file, &literal) {
+                servers.insert(literal.keys[1].clone());
             }
             let value = self.with_references(file, &literal, found);
             edits.push((literal.range, located::quoted(&value)));
@@ -132,12 +177,7 @@ impl Redactor {
         for server in servers {
             text = self.through_shell(&text, &server)?;
         }
-        let path = Path::new(file.name());
-        let document = Document::parse(file, text.as_bytes(), path)?;
-        if has_proxy_login {
-            document.withdraw(&Document::parse(file, br#"{"httpProxy":0}"#, path)?, None, None);
-        }
-        let mut text = String::from_utf8_lossy(&document.to_bytes()).into_owned();
+        let document = Document::parse(file, text.as_bytes(), Path::new(file.name()))?;
         for comment in document.comments() {
             let known = secrets::united(self.known_in(&comment));
             let masks = known.into_iter().map(|range| (range, secrets::MASK.to_owned()));
@@ -188,9 +228,10 @@ impl Redactor {
         let escaped = ["\\", "\"", "`", "$"]
             .iter()
             .fold(word.to_owned(), |word, c| word.replace(c, &format!("\\{c}")));
-        let live = self.uses.keys().map(|name| format!("${{{name}}}"));
-        let word = live
-            .fold(escaped, |word, reference| word.replace(&format!("\\{reference}"), &reference));
+        // With `?`, sh stops at a variable that is not set, as Pi does.
+        let word = self.uses.keys().fold(escaped, |word, name| {
+            word.replace(&format!("\\${{{name}}}"), &format!("${{{name}?}}"))
+        });
         format!(
             "\"{}\"",
             word.strip_prefix("~/").map_or(word.clone(), |rest| format!("$HOME/{rest}"))
@@ -200,6 +241,10 @@ impl Redactor {
 
 fn parse(file: SharedFile, text: &str) -> Result<Located<'_>> {
     Located::parse(Some(file), text.as_bytes(), Path::new(file.name()))
+}
+
+fn is_argument(file: SharedFile, literal: &Literal) -> bool {
+    file == SharedFile::Mcp && matches!(literal.keys()[..], ["mcpServers", _, "args", _])
 }
 
 fn ends_in_single_quotes(script: &str) -> bool {
@@ -214,7 +259,7 @@ fn ends_in_single_quotes(script: &str) -> bool {
 fn wished_name(file: SharedFile, literal: &Literal) -> String {
     let what = match literal.name() {
         name if name.eq_ignore_ascii_case("authorization") => "token",
-        name if secrets::is_name(name) => {
+        name if secrets::is_name(name) || literal.is_variable_or_header(file) => {
             name.trim_start_matches(['-']).trim_start_matches("X-").trim_start_matches("x-")
         }
         _ => "secret",

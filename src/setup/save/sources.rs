@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::pi::installed::{self, Package, RESOURCE_KEYS};
 use crate::pi::layout::SharedFile;
-use crate::pi::located::{self, Located};
+use crate::pi::located::{self, Literal, Located};
 use crate::pi::packages::{PackageId, Source};
 use crate::pi::{secrets, unpacked};
 use crate::setup::files::{Files, Reader};
@@ -37,7 +37,7 @@ pub fn bring_in(
     for literal in settings.literals() {
         let item = literal.value;
         let new = match literal.keys()[..] {
-            ["packages", _] | ["packages", _, "source"] => copier.package(item)?,
+            _ if is_package(&literal) => copier.package(item)?,
             [key, _] if RESOURCE_KEYS.contains(&key) && !installed::is_pattern(item) => {
                 copier.local(item)?
             }
@@ -52,6 +52,30 @@ pub fn bring_in(
         }
     }
     Ok((settings.edited(edits), rewritten))
+}
+
+/// The folders that a lock filled, and that an entry of the saved settings will stand for.
+pub fn unpacked_trees(settings: &str, agent: &Path, locked: &[String]) -> Vec<RelPath> {
+    let tree = |literal: &Literal| {
+        let id = unpacked::package_of(literal.value).filter(|_| is_package(literal))?;
+        source_of_unpacked(literal.value, agent, locked).and(unpacked::tree(&id))
+    };
+    Located::of(settings).literals().iter().filter_map(tree).collect()
+}
+
+fn is_package(literal: &Literal) -> bool {
+    matches!(literal.keys()[..], ["packages", _] | ["packages", _, "source"])
+}
+
+/// What a lock turned into the local `item`. A git tree does not tell its commit.
+fn source_of_unpacked(item: &str, agent: &Path, locked: &[String]) -> Option<String> {
+    let id = unpacked::package_of(item)?;
+    let locked = locked.iter().rfind(|source| Source::parse(source).id == id);
+    if locked.is_some() || !matches!(id, PackageId::Npm(_)) {
+        return locked.cloned();
+    }
+    let version = Package::in_folder(&installed::resolve(item, agent))?.version?;
+    Some(format!("{id}@{version}"))
 }
 
 /// Pi expands no variable in a package's URL. Without a login there, git asks its credential helper.
@@ -78,33 +102,28 @@ struct Copier<'a> {
 impl Copier<'_> {
     fn package(&mut self, item: &str) -> Result<Option<String>> {
         let item = item.trim();
-        if let Some(id) = unpacked::package_of(item)
-            && let Some(source) = self.source_of_unpacked(&id, item)
-        {
-            self.files.remove(&unpacked::tree(&id).unwrap_or_default());
+        if let Some(source) = source_of_unpacked(item, self.agent, self.locked) {
             return Ok(Some(source));
         }
-        let id = Source::parse(item).id;
-        let folder = id.tree().unwrap_or_default().beneath(self.agent);
+        let Source { id, version: wanted } = Source::parse(item);
+        let (folder, wanted) =
+            (id.tree().unwrap_or_default().beneath(self.agent), wanted.as_deref());
         Ok(match id {
-            PackageId::Npm(_) => {
-                Package::in_folder(&folder).and_then(|it| Some(format!("{id}@{}", it.version?)))
+            // An alias, a fork or a tarball: by name and version, the registry has another package.
+            PackageId::Npm(_) if wanted.is_some_and(|it| it.contains([':', '/'])) => {
+                Some(item.to_owned())
             }
+            PackageId::Npm(_) => Package::in_folder(&folder)
+                .and_then(|package| package.version)
+                .filter(|found| {
+                    wanted.and_then(|it| installed::satisfies(found, it)) != Some(false)
+                })
+                .map(|found| format!("{id}@{found}")),
             PackageId::Git(_) => {
                 installed::commit_of(&folder).map(|commit| Source::at_commit(item, commit))
             }
             PackageId::Local(_) => self.local(item)?,
         })
-    }
-
-    /// What a lock turned into the local `item`. A git tree does not tell its commit.
-    fn source_of_unpacked(&self, id: &PackageId, item: &str) -> Option<String> {
-        let locked = self.locked.iter().rfind(|source| Source::parse(source).id == *id);
-        if locked.is_some() || !matches!(id, PackageId::Npm(_)) {
-            return locked.cloned();
-        }
-        let version = Package::in_folder(&installed::resolve(item, self.agent))?.version?;
-        Some(format!("{id}@{version}"))
     }
 
     /// The path inside the setup that stands for `source`, if there is one yet.
