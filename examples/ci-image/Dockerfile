@@ -1,10 +1,10 @@
 # An image for CI jobs, with Pi and one setup. Its context is a kit, so it downloads nothing.
-# docs/install.md has the commands.
+# docs/ci-image.md has the commands.
 
 # The image that scripts/release.sh or the Dockerfile at the top of this project builds.
 ARG TOOL=pi-setup-system
-# Any image with a shell, Node, and the user node, who is number 1000.
-ARG BASE=node:24-slim
+# Any image with a shell, Node, and the user node, who is number 1000. pstack needs git.
+ARG BASE=node:24
 
 # hadolint ignore=DL3006
 FROM ${TOOL} AS tool

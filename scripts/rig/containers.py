@@ -12,7 +12,7 @@ from rig.trees import write_tree
 
 
 def docker_in(folder: Path, home: Path) -> Program:
-    """It never pulls, and its containers have no network unless they ask for the host's."""
+    """It never pulls. Containers have no network, unless --network or CONTAINER_NETWORK says so."""
     programs = tools.folder("podman") / "bin"
     podman = [
         *(programs / "podman", "--runtime", programs / "runc", "--storage-driver", "vfs"),
@@ -28,20 +28,24 @@ command=$1
 shift
 case $command in
     run)
-        case " $* " in *" --network "*) ;; *) set -- --network none "$@" ;; esac
+        network=${{CONTAINER_NETWORK:-none}}
+        case " $* " in *" --network "*) ;; *) set -- --network "$network" "$@" ;; esac
         set -- --pull=never --env PI_OFFLINE=1 --env AWS_EC2_METADATA_DISABLED=true {limits} "$@" ;;
     build) set -- --pull-never --isolation chroot "$@" ;;
 esac
 exec {shlex.join(map(str, podman))} "$command" "$@"
 """)
     script.chmod(0o755)
-    return Program.at_home(script, home).with_env(PATH=f"{script.parent}:/usr/bin:/bin:/usr/sbin")
+    path = f"{script.parent}:/usr/bin:/bin:/usr/sbin"
+    # Without overlays, each layer would be a copy of all the files.
+    return Program.at_home(script, home).with_env(PATH=path, BUILDAH_LAYERS="false")
 
 
 def write_node_image(root: Path) -> Path:
-    """The context of a stand-in for Node's own image: BusyBox, Node and the user `node`."""
+    """The context of a stand-in for Node's own image: BusyBox, Node, git and the user `node`."""
     files = root / "files"
     programs = {name: tools.program(name).resolve() for name in ("busybox", "node")}
+    programs["git"] = Path("/usr/bin/git")
     libraries = subprocess.check_output(["ldd", *programs.values()], text=True)
     for path in {*map(str, programs.values()), *re.findall(r"(/\S+) \(0x", libraries)}:
         copy = files / ("lib64" if "ld-linux" in path else "lib") / Path(path).name
@@ -57,5 +61,6 @@ def write_node_image(root: Path) -> Path:
         ENV PATH=/usr/local/bin:/bin
         RUN ["/lib/busybox", "mkdir", "-p", "/bin", "/usr/local/bin", "/home/node"]
         RUN ["/lib/busybox", "--install", "-s", "/bin"]
-        RUN ln -s /lib/node /usr/local/bin/ && chown node:node /home/node && mkdir -m 1777 /tmp"""
+        RUN ln -s /lib/node /lib/git /usr/local/bin/
+        RUN chown node:node /home/node && mkdir -m 1777 /tmp"""
     return write_tree(root, {"Dockerfile": dockerfile})

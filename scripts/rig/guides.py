@@ -7,11 +7,17 @@ from pathlib import Path
 from rig import CHECKOUT
 from rig.program import Program
 
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
+
+
+def fenced(page: Path) -> list[tuple[str, str]]:
+    """Each block's language and text."""
+    return re.findall(r"^ *```(\w*)\n(.*?)^ *```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
 
 def blocks(page: str, language: str = "sh") -> list[str]:
     """The fenced blocks of one language, in order."""
-    text = (CHECKOUT / page).read_text()
-    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+    return [text for found, text in fenced(CHECKOUT / page) if found == language]
 
 
 def shell(cli: Program) -> Program:
@@ -21,5 +27,5 @@ def shell(cli: Program) -> Program:
     )
 
 
-def run(cli: Program, script: str, status: int = 0) -> str:
-    return shell(cli)("-euo", "pipefail", "-c", script, status=status).stdout
+def run(cli: Program, script: str, status: int = 0, stdin: str = "") -> str:
+    return shell(cli)("-euo", "pipefail", "-c", script, status=status, stdin=stdin).stdout

@@ -1,11 +1,16 @@
 """Fixtures for every end-to-end test. Helpers live in scripts/rig/, tools in scripts/tools/."""
 
 import os
+import platform
+import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
-from rig import tools
+from release import NAME
+from rig import mounts, servers, tools
+from rig.containers import docker_in
 from rig.mock_model import MockModel
 from rig.pi import Pi
 from rig.program import Program
@@ -94,6 +99,27 @@ def model():
     """The scripted model. It answers "ok" until `model.script` is set."""
     with MockModel() as model:
         yield model
+
+
+@pytest.fixture
+def docker(release, home):
+    """With the release's image loaded as `pi-setup-system`. It needs root."""
+    # Podman refuses a long path.
+    with TemporaryDirectory() as short, mounts.tmpfs(Path(short), "size=3g") as folder:
+        docker = docker_in(folder, home)
+        image = docker("pull", "--quiet", f"oci-archive:{release.folder / NAME}-image.oci.tar")
+        docker("tag", image.stdout.strip(), NAME)
+        yield docker
+
+
+@pytest.fixture
+def engine_mirror(tmp_path):
+    """Serves the desktop engine as its makers lay out a release, and gives the variable for it."""
+    asset = tmp_path / f"computer-use-linux-{platform.machine()}-unknown-linux-gnu"
+    asset.symlink_to(tools.program("computer-use-linux"))
+    Path(f"{asset}.sha256").write_bytes(subprocess.check_output(["sha256sum", asset]))
+    with servers.serving(tmp_path) as address:
+        yield {"COMPUTER_USE_LINUX_DOWNLOAD_BASE": address}
 
 
 @pytest.fixture(scope="session")

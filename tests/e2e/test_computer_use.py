@@ -6,16 +6,12 @@ tests/computer_use has the engine's failures, the lookup order and the downloads
 import base64
 import json
 import os
-import platform
 import signal
 import struct
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -114,19 +110,6 @@ def engine():
 def desktop():
     with desktops.started() as desktop:
         yield desktop
-
-
-@pytest.fixture
-def mirror(engine, tmp_path):
-    """Serves the engine as its makers lay out a release, and gives the variable that says where."""
-    asset = tmp_path / f"computer-use-linux-{platform.machine()}-unknown-linux-gnu"
-    asset.symlink_to(engine)
-    Path(f"{asset}.sha256").write_bytes(subprocess.check_output(["sha256sum", asset]))
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield {"COMPUTER_USE_LINUX_DOWNLOAD_BASE": f"http://127.0.0.1:{server.server_port}"}
-        server.shutdown()
 
 
 @pytest.fixture
@@ -352,8 +335,8 @@ def test_with_no_desktop_a_call_says_what_is_missing(agent):
     assert "session bus" in text(shot)
 
 
-def test_the_first_call_downloads_the_engine(agent, engine, mirror):
-    with agent.running(COMPUTER_USE_LINUX_BIN="", **mirror):
+def test_the_first_call_downloads_the_engine(agent, engine, engine_mirror):
+    with agent.running(COMPUTER_USE_LINUX_BIN="", **engine_mirror):
         agent.do(call("tools"))
         assert not (agent.home / ".cache/pi-setup-system").exists()
         assert answer(*agent.do(call("doctor")))["readiness"]["can_register_mcp_tools"]
@@ -362,10 +345,12 @@ def test_the_first_call_downloads_the_engine(agent, engine, mirror):
 
 
 @pytest.mark.root
-def test_the_guide_provisions_a_pi_that_runs_the_pinned_engine(agent, cli, home, target, mirror):
+def test_the_guide_provisions_a_pi_that_runs_the_pinned_engine(
+    agent, cli, home, target, engine_mirror
+):
     # On a disk, deleting Pi's files afterwards takes far longer than the test.
     with mounts.tmpfs(home / ".local", "size=512m") as prefix:
-        online = software.online(cli).with_env(**mirror)
+        online = software.online(cli).with_env(**engine_mirror)
         guides.run(online, "".join(guides.blocks("docs/computer-use.md")))
         provisioned = replace(agent.pi.program, path=prefix / "bin/pi")
         agent.pi = Pi(provisioned.with_env(COMPUTER_USE_LINUX_BIN=""))

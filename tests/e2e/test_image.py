@@ -4,9 +4,7 @@ import io
 import json
 import os
 import shutil
-import ssl
 import tarfile
-import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -14,11 +12,8 @@ from pathlib import Path
 import pytest
 
 from release import NAME
-from rig import CHECKOUT, guides, tools
-from rig.containers import docker_in, write_node_image
-from rig.program import Program
+from rig import CHECKOUT, guides, servers
 from rig.release import LINUX
-from rig.software import online
 from rig.trees import snapshot, write_setup
 
 pytestmark = pytest.mark.root
@@ -31,15 +26,6 @@ def documented(word):
     """The one block of shell commands in docs/install.md that has `word`."""
     [block] = (block for block in guides.blocks("docs/install.md") if word in block)
     return block
-
-
-@pytest.fixture
-def docker(release, tmp_path_factory, home):
-    """With the release's image loaded as `pi-setup-system`."""
-    docker = docker_in(tmp_path_factory.mktemp("oci"), home)
-    image = docker("pull", "--quiet", f"oci-archive:{release.folder / NAME}-image.oci.tar").stdout
-    docker("tag", image.strip(), NAME)
-    return docker
 
 
 @pytest.fixture
@@ -100,24 +86,16 @@ def test_read_only_as_the_owner_of_a_mounted_config(docker, target, tmp_path, cl
     assert snapshot(target) == baseline
 
 
-def test_https_with_nothing_but_the_binary(docker, release, tmp_path, home):
+def test_https_with_nothing_but_the_binary(docker, release, tmp_path):
     assert b"ISRG Root X1" in release.binary(LINUX)
-    key, certificate = tmp_path / "key.pem", tmp_path / "ca.pem"
-    Program.at_home(Path("/usr/bin/openssl"), home)(
-        *("req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", key, "-out", certificate),
-        *("-subj", "/CN=registry", "-addext", "subjectAltName=IP:127.0.0.1"),
-        *("-addext", "basicConstraints=critical,CA:FALSE"),
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
 
     class EmptyRegistry(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_error(404)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), EmptyRegistry) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), EmptyRegistry)
+    certificate = servers.secure(server, tmp_path)
+    with servers.running(server):
 
         def fetch(*options):
             options += ("--rm", "--read-only", "--network", "host", "--tmpfs", "/out:mode=1777")
@@ -128,28 +106,3 @@ def test_https_with_nothing_but_the_binary(docker, release, tmp_path, home):
         assert "certificate" in fetch()
         trusting = fetch("--volume", f"{certificate}:/ca.pem:ro", "--env", "SSL_CERT_FILE=/ca.pem")
         assert "404" in trusting
-        server.shutdown()
-
-
-@pytest.mark.skipif(
-    not os.environ.get("PI_SETUP_SYSTEM_E2E_ALL_TARGETS"), reason="see scripts/check-release.sh"
-)
-def test_the_ci_image_provisions_pi_from_a_kit(docker, release, tmp_path, home):
-    # Without overlays, each layer would be a copy of all the files.
-    docker = docker.with_env(BUILDAH_LAYERS="false")
-    docker("build", "--tag", "node:24-slim", write_node_image(tmp_path / "base"))
-    shutil.copytree(CHECKOUT / "examples/ci-image", home / "examples/ci-image")
-    shipped = replace(docker, path=release.unpack_binary(LINUX, tmp_path))
-    said = guides.shell(online(shipped))("-ec", documented("examples/ci-image"), timeout=500).stdout
-    assert (
-        said.splitlines()[-1]
-        == Program.at_home(tools.program("node"), home)(
-            tools.program("pi"), "--version"
-        ).stdout.strip()
-    )
-
-    checks = f"""test "$(id -un)" = node
-        {NAME} software verify --prefix /usr/local
-        {NAME} diff baseline --exit-code --target "$PI_CODING_AGENT_DIR"
-        {NAME} select full-auto --target "$PI_CODING_AGENT_DIR" """
-    docker("run", "--rm", "pi-ci", "sh", "-ec", checks)
