@@ -56,26 +56,46 @@ function Get-Folder {
     [IO.Path]::Combine($env:LOCALAPPDATA, 'Programs')
 }
 
-# WebClient is the one downloader of both PowerShell 5.1 and 7 that reads file:// too.
+# WebRequest is in both PowerShell 5.1 and 7, and reads file:// too. Redirects are followed here,
+# since 5.1 would follow one from HTTPS to HTTP.
+function Get-Response([uri] $First) {
+    $url = $First
+    foreach ($hop in 0..20) {
+        $request = [Net.WebRequest]::Create($url)
+        if ($url.IsFile) { return $request.GetResponse() }
+        $request.AllowAutoRedirect = $false
+        if ($First.UserInfo -and $url.Authority -eq $First.Authority) {
+            $login = [Text.Encoding]::UTF8.GetBytes([uri]::UnescapeDataString($First.UserInfo))
+            $request.Headers['Authorization'] = 'Basic ' + [Convert]::ToBase64String($login)
+        }
+        $response = $request.GetResponse()
+        if ([int] $response.StatusCode -lt 300) { return $response }
+        $url = [uri]::new($url, $response.Headers['Location'])
+        $response.Dispose()
+        if ($url.Scheme -notin 'https', $First.Scheme) { throw 'it redirects to an address that is not HTTPS' }
+    }
+    throw 'it redirects more than 20 times'
+}
+
 function Get-Download([string] $Address) {
     $shown = Hide-Password $Address
     $protocols = [Net.ServicePointManager]::SecurityProtocol
-    $client = [Net.WebClient]::new()
+    $content = [IO.MemoryStream]::new()
     try {
-        $url = [uri]::new($Address)
         # Zero lets the system choose. Any other list may date from before TLS 1.2.
         if ([int] $protocols) { [Net.ServicePointManager]::SecurityProtocol = $protocols -bor 3072 }
-        if ($url.UserInfo) {
-            $login = [Text.Encoding]::UTF8.GetBytes([uri]::UnescapeDataString($url.UserInfo))
-            $client.Headers['Authorization'] = 'Basic ' + [Convert]::ToBase64String($login)
-        }
-        $bytes = $client.DownloadData($url)
+        $response = Get-Response ([uri]::new($Address))
+        try {
+            $length = $response.ContentLength
+            $response.GetResponseStream().CopyTo($content)
+        } finally { $response.Dispose() }
+        if ($content.Length -lt $length) { throw 'the connection was closed early' }
     } catch {
         throw "cannot download ${shown}: $($_.Exception.GetBaseException().Message)"
     } finally {
-        $client.Dispose()
         [Net.ServicePointManager]::SecurityProtocol = $protocols
     }
+    $bytes = $content.ToArray()
     if ([Text.Encoding]::ASCII.GetString($bytes, 0, [Math]::Min(512, $bytes.Length)) -match '<(!doctype|html|head|body|\?xml)') {
         throw "$shown is an HTML page, not the file; a proxy or a sign-in page may be in the way"
     }
@@ -107,6 +127,16 @@ function Open-Entry($Zip, [string] $Entry) {
     $found.Open()
 }
 
+# A virus scanner keeps a new program open for a moment, and nothing can rename or delete it then.
+function Invoke-Patiently([scriptblock] $Change) {
+    foreach ($wait in 50, 100, 200, 400, 800, 1600, 3200) {
+        try { return & $Change } catch [IO.IOException], [UnauthorizedAccessException] {
+            Start-Sleep -Milliseconds $wait
+        }
+    }
+    & $Change
+}
+
 # The new binary is tried beside its final place, and then renamed into it.
 function Install-Binary([IO.Stream] $Content, [string] $Binary) {
     if ([IO.Directory]::Exists($Binary)) { throw "$Binary is a directory; move it away" }
@@ -125,11 +155,15 @@ function Install-Binary([IO.Stream] $Content, [string] $Binary) {
             $null = & $draft --version
             if ($LASTEXITCODE) { throw "the new binary does not run here: exit status $LASTEXITCODE" }
         }
-        # A running program cannot be overwritten, but it can be renamed.
-        if ([IO.File]::Exists($Binary)) { [IO.File]::Replace($draft, $Binary, $old) } else { [IO.File]::Move($draft, $Binary) }
+        Invoke-Patiently {
+            # A running program cannot be overwritten, but it can be renamed.
+            if ([IO.File]::Exists($Binary)) { [IO.File]::Replace($draft, $Binary, $old) } else { [IO.File]::Move($draft, $Binary) }
+        }
+    } catch {
+        throw "cannot install ${Binary}: $($_.Exception.GetBaseException().Message)"
     } finally {
-        if ([IO.File]::Exists($old) -and -not [IO.File]::Exists($Binary)) { [IO.File]::Move($old, $Binary) }
-        [IO.File]::Delete($draft)
+        if ([IO.File]::Exists($old) -and -not [IO.File]::Exists($Binary)) { Invoke-Patiently { [IO.File]::Move($old, $Binary) } }
+        Invoke-Patiently { [IO.File]::Delete($draft) }
     }
     # One that is still running stays until the next install.
     Get-ChildItem -LiteralPath $folder -Filter ".$name.*.old" -Force | Remove-Item -Force -ErrorAction Ignore

@@ -110,8 +110,8 @@ transfer() {
         curl --fail --silent --show-error --globoff --location --proto-redir "$redirects" \
             --connect-timeout 30 --speed-limit 1 --speed-time 60 "$1"
     else
-        # No timeout is given, as `-T` crashes Debian's BusyBox.
-        wget -O - "$1"
+        # `-S` logs the redirects. No timeout is given, as `-T` crashes Debian's BusyBox.
+        wget -S -O - "$1"
     fi
 }
 
@@ -122,6 +122,10 @@ download() {
     # Some builds of BusyBox say this and carry on, so anyone could have sent both file and sum.
     if grep -q 'certificate validation not implemented' "$work/log"; then
         fail "this wget cannot check the certificate of $(shown "$base")" "install curl or GNU wget"
+    fi
+    # No option keeps wget from following these.
+    if [ "${base%%:*}" = https ] && grep -Eiq '^ *location:[[:space:]]*(http|ftp):' "$work/log"; then
+        fail "$(shown "$base/$1") redirects to an address that is not HTTPS"
     fi
     if [ "$status" != 0 ]; then
         cause=$(grep . "$work/log" | tail -n 1)

@@ -31,8 +31,9 @@ def serving(folder: Path) -> Iterator[str]:
 def secure(server: ThreadingHTTPServer, folder: Path) -> Path:
     """Turns a server that is not running yet to HTTPS. Gives the certificate to trust."""
     key, certificate = folder / "key.pem", folder / "ca.pem"
-    request = """openssl req -x509 -newkey ed25519 -nodes -subj /CN=server
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"""
+    request = """openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=server
+        -addext subjectAltName=IP:127.0.0.1,DNS:localhost
+        -addext basicConstraints=critical,CA:FALSE"""
     files = ["-keyout", str(key), "-out", str(certificate)]
     subprocess.run([*request.split(), *files], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -4,7 +4,9 @@ import hashlib
 import os
 import platform
 import shutil
-import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -13,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from release import NAME, archives, installers
-from rig import CHECKOUT, tools
+from rig import CHECKOUT, guides, mounts, servers, tools
 from rig.program import Program
 
 POSIX = ["dash", "bash", "busybox"]
@@ -64,15 +66,34 @@ def mirror(tmp_path):
     return tmp_path / "the mirror"
 
 
+@contextmanager
+def serving(mirror, keys=None):
+    """Serves `mirror`, unless `server.answer(request)` answers itself and returns True."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=mirror))
+    # BusyBox accepts no certificate for a bare address.
+    server.url = f"{'https://localhost' if keys else 'http://127.0.0.1'}:{server.server_port}"
+    server.requests, server.answer = [], lambda _: False
+    server.certificate = keys and servers.secure(server, keys)
+    with servers.running(server):
+        yield server
+
+
 @pytest.fixture
 def server(mirror):
-    """Serves `mirror`, unless `server.answer(request)` answers itself and returns True."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=mirror)) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        server.requests, server.answer = [], lambda _: False
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with serving(mirror) as server:
         yield server
-        server.shutdown()
+
+
+def redirect_to(base):
+    def answer(request):
+        if request.path.startswith("/moved/"):
+            request.send_response(302)
+            request.send_header("location", base + request.path.removeprefix("/moved"))
+            request.send_header("Content-Length", "0")
+            request.end_headers()
+            return True
+
+    return answer
 
 
 @dataclass(frozen=True)
@@ -282,10 +303,64 @@ def test_a_password_in_a_malformed_address_is_not_shown(installer, server):
         assert "hunter2" not in installer.with_env(PI_INSTALL_BASE_URL=url).refuses()
 
 
+@pytest.mark.parametrize(
+    ("shell", "downloader"), [("dash", "curl"), ("dash", "wget"), ("busybox", ""), ("pwsh", "")]
+)
+def test_redirects_never_leave_https(installer, server, mirror, toolbox, home, shell, downloader):
+    if downloader == "wget":
+        (toolbox / "curl").unlink()
+        (toolbox / "wget").symlink_to(tools.program("wget"))
+    if shell == "busybox":
+        (toolbox / "openssl").symlink_to("/usr/bin/openssl")
+    with serving(mirror, keys=home) as secure:
+        (home / ".wgetrc").write_text(f"ca_certificate = {secure.certificate}\nquiet = on\n")
+        installer = installer.with_env(
+            SSL_CERT_FILE=secure.certificate, CURL_CA_BUNDLE=secure.certificate
+        )
+        for first, base in (server, ""), (server, secure.url), (secure, ""), (secure, secure.url):
+            first.answer = redirect_to(base)
+            installer = installer.with_env(PI_INSTALL_BASE_URL=f"{first.url}/moved")
+            installer.installs()
+        secure.answer = redirect_to(server.url)
+        installer.refuses('"http"' if downloader == "curl" else "an address that is not HTTPS")
+
+
+@both_scripts
+def test_a_password_does_not_follow_a_redirect_to_another_server(installer, server, mirror):
+    with serving(mirror) as other:
+        logins = []
+        other.answer = lambda request: logins.append(request.headers["Authorization"])
+        server.answer = redirect_to(other.url)
+        address = server.url.replace("//", "//me:hunter2@") + "/moved"
+        installer.with_env(PI_INSTALL_BASE_URL=address).installs()
+    assert logins == [None, None]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("shell", ["pwsh"])
+def test_a_binary_that_is_held_for_a_moment(installer):
+    """A mount point cannot be renamed, as a file that a virus scanner has open on Windows."""
+    installer.installs()
+    with ThreadPoolExecutor() as pool:
+        with mounts.mounted(installer.binary, "--bind", installer.binary):
+            installing = pool.submit(installer.installs)
+            while not (installing.done() or list(installer.binary.parent.glob(".*.exe"))):
+                time.sleep(0.01)
+            time.sleep(1)
+        installing.result()
+
+
+@pytest.mark.parametrize("shell", ["pwsh"])
+def test_the_documented_powershell_command(installer, mirror):
+    shutil.copy(CHECKOUT / "install.ps1", mirror)
+    (command,) = guides.blocks("docs/install.md", "powershell")
+    replace(installer, arguments=[*installer.arguments[:-1], command], script="").installs()
+
+
 @pytest.mark.parametrize("shell", ["dash"])
 def test_a_wget_that_checks_no_certificate(installer, toolbox):
     (toolbox / "curl").unlink()
-    download = f'exec {shutil.which("curl")} --silent "$3"'
+    download = f'exec {shutil.which("curl")} --silent "$4"'
     fake(toolbox, "wget", download)
     installer.installs()
     note = "wget: note: TLS certificate validation not implemented"
