@@ -1,4 +1,5 @@
 # Pushes the release's own image, unchanged, to the repository's container registry, and attests it.
+# `latest` is the highest version, which a fix to an older one must not take over.
 name: Publish the image
 
 on:
@@ -11,7 +12,28 @@ on:
 permissions: {}
 
 jobs:
+  latest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    permissions:
+      contents: write
+    outputs:
+      tag: ${{ steps.highest.outputs.tag }}
+    steps:
+      # GitHub has just marked this release as the latest, whatever its version.
+      - id: highest
+        shell: bash
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          tag=$(gh release list --exclude-drafts --exclude-pre-releases --limit 1000 \
+            --json tagName --jq '.[].tagName' | grep '^v[0-9]' | sort --version-sort | tail -n 1)
+          gh release edit "$tag" --latest
+          echo "tag=$tag" >>"$GITHUB_OUTPUT"
+
   push:
+    needs: latest
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
@@ -26,10 +48,13 @@ jobs:
         env:
           TOKEN: ${{ github.token }}
           VERSION: ${{ fromJson(inputs.plan).releases[0].app_version }}
+          LATEST: ${{ needs.latest.outputs.tag }}
         run: |
           image=ghcr.io/${GITHUB_REPOSITORY,,}
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-          for tag in "$VERSION" latest; do
+          tags=("$VERSION")
+          [[ v$VERSION != "$LATEST" ]] || tags+=(latest)
+          for tag in "${tags[@]}"; do
             skopeo copy --all --preserve-digests --digestfile digest \
               oci-archive:pi-setup-system-image.oci.tar "docker://$image:$tag"
           done

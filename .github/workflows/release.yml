@@ -224,6 +224,7 @@ jobs:
     # publish jobs get escalated permissions
     permissions:
       "attestations": "write"
+      "contents": "write"
       "id-token": "write"
       "packages": "write"
 
