@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import pytest
 
+from rig import guides
 from rig.stp import compile_bundle
 from rig.stp_cli import AiStp
 from rig.trees import snapshot, write_tree
@@ -67,6 +68,16 @@ def test_the_whole_lifecycle(stp, target):
     assert snapshot(target) == before
     stp.perform(target, "rollback", "--project", project, "--harness=pi", "--backup-ref", slot)
     assert snapshot(target) == installed
+
+
+def test_the_documented_commands(stp, target):
+    plan, apply = guides.blocks("docs/protocol.md")[:2]
+    user = stp.program.with_env(PROVIDER=stp.provider, TARGET=target, PROPOSAL=stp.propose(DEMO)[1])
+    planned = json.loads(guides.run(user, plan))["data"]
+    guides.run(
+        user.with_env(OPERATION=planned["operation_id"], DIGEST=planned["plan_digest"]), apply
+    )
+    assert (target / "AGENTS.md").read_text() == DEMO
 
 
 def test_a_preserved_setup_comes_back(stp, cli, target):
@@ -134,7 +145,8 @@ def test_resume_after_a_kill(stp, consumer, target, killed_at, tmp_path):
             os.killpg(applying.pid, signal.SIGKILL)
         (target / "killed").unlink()
         assert consumer.status()["journal"]["phase"] == phase
-        return stp.program.json(*stp.on("resume", operation), status=None)
+        shell = guides.shell(stp.program).with_env(OPERATION=operation, PROVIDER=stp.provider)
+        return json.loads(shell("-c", guides.blocks("docs/protocol.md")[-1], status=None).stdout)
 
     shutil.copy(stp.provider, target / "provider")
     stp = replace(stp, provider=write_tree(tmp_path, {"dying": DYING_PROVIDER}) / "dying")

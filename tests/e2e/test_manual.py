@@ -1,14 +1,15 @@
 """The README and the pages that have no test of their own."""
 
 import re
+import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from rig import CHECKOUT, guides
+from rig import CHECKOUT, guides, s3, unrun
 from rig.pstack import with_pi
 from rig.trees import write_tree
-
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 
 def test_the_first_command_gives_a_home_that_pi_loads(cli, pi, model, target):
@@ -32,12 +33,42 @@ def test_every_command_works(cli, page):
     assert "Installed baseline" in guides.run(with_pi(cli), "".join(guides.blocks(page)))
 
 
+def test_the_takeover_guide(cli, old_provider, target):
+    old_provider("install", "baseline", "--target", write_tree(target, {}))
+    guides.run(cli, "".join(guides.blocks("docs/takeover.md")))
+    cli("select", "minimal", "--target", target)
+
+
+@pytest.mark.root
+def test_the_variables_of_the_bak_guide(cli):
+    variables = guides.blocks("docs/bak.md")[0]
+    with s3.network():
+        status = guides.run(cli, f"{variables}pi-setup-system bak status --target ~")
+    assert "r2.cloudflarestorage.com" in status
+
+
+def test_a_command_that_no_test_ran_fails_the_run(cli, binary):
+    python = replace(cli, path=Path(sys.executable), cwd=CHECKOUT)
+    one_test = [__file__, "-k", "transcript", "-p", "no:cacheprovider", "--numprocesses=1"]
+    python = python.with_env(PI_SETUP_SYSTEM_E2E_BINARY=binary, TMPDIR=cli.cwd)
+    report = python("-m", "pytest", "--all-guides", *one_test, status=1).stdout
+    assert "1 passed" in report and "UNRUN docs/fleets.md: mkdir" in report
+    assert "UNRUN README.md" not in report
+
+
+def test_the_scripts_that_the_pages_name_exist():
+    blocks = (text for page in guides.PAGES for _, text in guides.fenced(page))
+    lines = (line for text in blocks for line in text.splitlines())
+    programs = {found["program"] for found in map(unrun.DEVELOPMENT.match, lines) if found}
+    assert {name for name in programs if not (CHECKOUT / name).is_file()} == {"cargo"}
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", guides.PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
         destination = page.parent / path if path else page
