@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import OURS, Bench, Case, Contender, Lap, Result, Row
+from harness import OURS, Bench, Case, Contender, Lap, Result, Row, sweep
 from rig.build import build
 
 GLIBC = "glibc"
@@ -50,4 +50,5 @@ def against(rival: str, case: Case, bench: Bench) -> Iterator[Row]:
     for row in case(both):
         if rival in row.results:
             yield Row(row.work, row.results, TARGET)
+    sweep(folder)
     shutil.rmtree(folder)

@@ -4,17 +4,20 @@ import os
 import shlex
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import chdir
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from rig import tools
 from rig.program import Program, Word
 
 OURS = "ours"
+# Two more ways to reach the same binary.
+IMAGE, IN_PI = "image", "Pi"
 MB = 1_000_000
 # Captured output must not add to what a contender flushes.
 IN_MEMORY = "/dev/shm"
@@ -48,6 +51,15 @@ class Row:
     unit: Unit = Unit.SECONDS
     # What our median must stay under, in that unit.
     limit: float | None = None
+
+
+@dataclass(frozen=True)
+class Growth:
+    """One command on the usual input and on ten times as much, by interface."""
+
+    work: str
+    usual: Mapping[str, Result]
+    tenfold: Mapping[str, Result]
 
 
 @dataclass
@@ -98,7 +110,7 @@ type Contender = Callable[[Lap], None]
 @dataclass(frozen=True)
 class Bench:
     binary: Path
-    # Empty, and removed after the case.
+    # Empty at first, and removed after the case.
     folder: Path
     scale: int
     runs: int | None
@@ -106,6 +118,13 @@ class Bench:
     @property
     def ours(self) -> Program:
         return self.at_home(self.binary)
+
+    @contextmanager
+    def apart(self, times: int = 1) -> Iterator["Bench"]:
+        """A bench in a folder of its own, at `times` this one's scale."""
+        with TemporaryDirectory(dir=self.folder) as folder:
+            yield replace(self, folder=Path(folder), scale=self.scale * times)
+            sweep(Path(folder))
 
     def peer(self, tool: str, name: str | None = None) -> Program:
         """A program of a tool in scripts/tools/."""
@@ -132,6 +151,40 @@ class Bench:
 
 
 type Case = Callable[[Bench], Iterable[Row]]
+
+
+@dataclass(frozen=True)
+class AtBothSizes:
+    """A case that is run twice, the second time on ten times as much."""
+
+    case: Case
+
+    def __call__(self, bench: Bench) -> Iterator[Growth]:
+        with bench.apart() as small:
+            usual = list(self.case(small))
+        with bench.apart(10) as large:
+            for first, second in zip(usual, self.case(large), strict=True):
+                yield Growth(first.work, first.results, second.results)
+
+
+def sweep(folder: Path) -> None:
+    """Deletes files in parallel: one by one takes minutes on a disk that discards each block."""
+
+    def empty(parent: Path, names: list[str]) -> None:
+        for name in names:
+            (parent / name).unlink()
+        with suppress(OSError):
+            parent.rmdir()
+
+    with ThreadPoolExecutor(32) as pool:
+        for parent, _, names in folder.walk(top_down=False):
+            if parent != folder:
+                pool.submit(empty, parent, names)
+
+
+def require(is_so: object, what: str) -> None:
+    if not is_so:
+        raise RuntimeError(f"expected {what}")
 
 
 def disk_usage(root: Path) -> int:

@@ -1,28 +1,44 @@
-"""Measures the binary beside its peers, and prints a Markdown table.
+"""Measures the binary beside its peers, and prints Markdown tables.
 
-A suite is a module in benches/suites/ with a list CASES of functions, each of which takes a
-Bench and yields rows.
+A suite is a module in benches/suites/ with a list CASES, each of which takes a Bench and yields
+rows.
 """
 
 import argparse
 import importlib
-import tempfile
+import pkgutil
+from collections.abc import Iterator
 from pathlib import Path
 
+import page
 import report
+import suites
 from builds import against
-from harness import Bench, Case
+from harness import AtBothSizes, Bench, Case, Growth, Row
 from rig import CHECKOUT
 from rig.build import build_shipped
 
+type Suite = dict[str, Case | AtBothSizes]
 
-def discover() -> dict[str, Case]:
-    suites = sorted(path.stem for path in (CHECKOUT / "benches/suites").glob("[!_]*.py"))
+
+def plain(case: Case | AtBothSizes) -> Case:
+    return case.case if isinstance(case, AtBothSizes) else case
+
+
+def discover() -> dict[str, Suite]:
     return {
-        f"{suite}.{case.__name__}": case
-        for suite in suites
-        for case in importlib.import_module(f"suites.{suite}").CASES
+        name: {
+            f"{name}.{plain(case).__name__}": case
+            for case in importlib.import_module(f"suites.{name}").CASES
+        }
+        for _, name, _ in pkgutil.iter_modules(suites.__path__)
     }
+
+
+def measure(suite: Suite, bench: Bench, rival: str | None) -> Iterator[Row | Growth]:
+    for case in suite.values():
+        with bench.apart() as own:
+            yield from against(rival, plain(case), own) if rival else case(own)
 
 
 def positive(text: str) -> int:
@@ -32,13 +48,17 @@ def positive(text: str) -> int:
 
 
 def main() -> None:
-    cases = discover()
+    every = discover()
+    cases = [name for suite in every.values() for name in suite]
     parser = argparse.ArgumentParser(
         prog="benches/run.sh",
         description="Measures the binary beside its peers, and prints a Markdown table.",
         epilog="cases: " + ", ".join(cases),
     )
     parser.add_argument("names", nargs="*", metavar="SUITE[.CASE]", help="default: all")
+    parser.add_argument(
+        "--publish", action="store_true", help="put whole suites' tables in docs/performance.md"
+    )
     parser.add_argument("--binary", type=Path, help="default: build the static binary we ship")
     parser.add_argument(
         "--against", metavar="glibc|FILE", help="race another build of ours, in the peers' place"
@@ -53,25 +73,30 @@ def main() -> None:
     )
     options = parser.parse_args()
 
-    chosen: dict[str, Case] = {} if options.names else cases
     for wanted in options.names:
-        matches = {
-            name: case for name, case in cases.items() if f"{name}.".startswith(f"{wanted}.")
-        }
-        if not matches:
+        if wanted not in every and wanted not in cases:
             parser.error(f"there is no {wanted}; the cases are {', '.join(cases)}")
-        chosen |= matches
+    is_altered = options.against or options.runs or options.scale > 1
+    if options.publish and (is_altered or set(options.names) - every.keys()):
+        parser.error("--publish takes whole suites, as they are")
     if options.binary and not options.binary.is_file():
         parser.error(f"{options.binary} is not a file")
     binary = (options.binary or build_shipped()).resolve()
 
     options.dir.mkdir(parents=True, exist_ok=True)
-    print(report.heading(options.scale), flush=True)
-    for case in chosen.values():
-        with tempfile.TemporaryDirectory(dir=options.dir.resolve()) as folder:
-            bench = Bench(binary, Path(folder), options.scale, options.runs)
-            for row in against(options.against, case, bench) if options.against else case(bench):
-                print(report.line(row), flush=True)
+    bench = Bench(binary, options.dir.resolve(), options.scale, options.runs)
+    print(report.conditions(options.scale), flush=True)
+    for wanted in options.names or every:
+        suite = every[wanted.partition(".")[0]]
+        chosen = {wanted: suite[wanted]} if wanted in suite else suite
+        rows: list[Row | Growth] = []
+        for row in measure(chosen, bench, options.against):
+            if not rows:
+                print(f"\n{report.heading(row)}")
+            print(report.line(row, with_quartiles=True), flush=True)
+            rows.append(row)
+        if options.publish:
+            page.publish(wanted, rows)
 
 
 if __name__ == "__main__":

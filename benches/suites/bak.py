@@ -82,18 +82,24 @@ def stored(bench: Bench, bucket: s3.Bucket) -> int:
     return int(json.loads(reply)["bytes"])
 
 
+def write_sessions(bench: Bench, samples: Sessions, target: Path) -> list[Path]:
+    """Smallest first."""
+    weights = [samples.random.lognormvariate(0, 1) for _ in range(SESSIONS * bench.scale)]
+    # A session ends about half a turn past its size.
+    sizes = [int(weight / sum(weights) * TOTAL * bench.scale) - 3000 for weight in weights]
+    paths = [
+        samples.write(target / f"sessions/--work-{number % PROJECTS}--", size)
+        for number, size in enumerate(sizes)
+    ]
+    return sorted(paths, key=lambda path: path.stat().st_size)
+
+
 def everyday(bench: Bench) -> Iterator[Row]:
-    target, samples, count = bench.folder / "agent", Sessions(1), SESSIONS * bench.scale
+    target, samples = bench.folder / "agent", Sessions(1)
     with minio(bench) as server:
-        weights = [samples.random.lognormvariate(0, 1) for _ in range(count)]
-        # A session ends about half a turn past its size.
-        sizes = [int(weight / sum(weights) * TOTAL * bench.scale) - 3000 for weight in weights]
-        paths = [
-            samples.write(target / f"sessions/--work-{number % PROJECTS}--", size)
-            for number, size in enumerate(sizes)
-        ]
-        busy = sorted(paths, key=lambda path: path.stat().st_size)[count * 3 // 4]
-        what = f"{count:,} sessions, {sum(path.stat().st_size for path in paths) / MB:.0f} MB"
+        paths = write_sessions(bench, samples, target)
+        busy = paths[len(paths) * 3 // 4]
+        what = f"{len(paths):,} sessions, {sum(path.stat().st_size for path in paths) / MB:.0f} MB"
         names = [OURS, "rclone", "restic"]
         each: dict[str, Tool] = {}
 
@@ -125,9 +131,9 @@ def everyday(bench: Bench) -> Iterator[Row]:
         yield Row(f"bak: first backup of {what}", race(first, 3), 2)
         sizes_stored = {name: Result([stored(bench, tool.bucket)]) for name, tool in each.items()}
         yield Row("bak: bytes stored", sizes_stored, 4, against="rclone", unit=Unit.BYTES)
-        yield Row("bak: restore of all, on a new host", race(restore, 3), 2)
-        yield Row("bak: nothing to do", race(idle, 5), 10)
-        yield Row("bak: backup after one turn", race(turn, 5), 5)
+        yield Row(f"bak: restore of {len(paths):,} sessions on a new host", race(restore, 3), 2)
+        yield Row(f"bak: nothing to do, {len(paths):,} sessions", race(idle, 5), 10)
+        yield Row(f"bak: one turn among {len(paths):,} sessions", race(turn, 5), 5)
 
         idle(OURS, Lap(1))
         before, added = stored(bench, each[OURS].bucket), samples.add_turn(busy)

@@ -1,7 +1,6 @@
 """Switching, backing up and restoring, beside the old provider, chezmoi, restic and `find`."""
 
 import shutil
-import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -93,10 +92,12 @@ def chezmoi(bench: Bench) -> Switcher:
 
 
 def switchers(bench: Bench, installed: Setup) -> list[Switcher]:
-    all_three = [provider(bench, OURS), provider(bench, OLD), chezmoi(bench)]
-    for switcher in all_three:
+    # On more files the old provider only falls further behind, and takes minutes to.
+    old = [provider(bench, OLD)] if bench.scale == 1 else []
+    each = [provider(bench, OURS), *old, chezmoi(bench)]
+    for switcher in each:
         switcher.put(installed)
-    return all_three
+    return each
 
 
 def selecting(each: list[Switcher], setup_for: Callable[[int], Setup]) -> dict[str, Contender]:
@@ -184,11 +185,15 @@ def store_size(bench: Bench) -> Iterator[Row]:
 
 def fill_npm(bench: Bench, target: Path) -> str:
     """Puts Pi's own dependencies in `npm/`, and says how many files that is."""
-    (target / "npm").mkdir(parents=True)
+    source = tools.folder("pi") / "node_modules"
+
+    def revised_copy(mark: bytes, old: str, new: str) -> None:
+        Path(new).write_bytes(mark + Path(old).read_bytes())
+
     for copy in range(bench.scale):
-        name = f"node_modules-{copy}" if copy else "node_modules"
-        source = tools.folder("pi") / "node_modules"
-        subprocess.run(["cp", "-a", "--reflink=never", source, target / "npm" / name], check=True)
+        # Equal copies would be stored once.
+        copier = partial(revised_copy, b"// %d\n" % copy) if copy else shutil.copy
+        shutil.copytree(source, target / f"npm/{copy}", symlinks=True, copy_function=copier)
     return f"{sum(len(files) for _, _, files in (target / 'npm').walk()):,} files in `npm/`"
 
 
@@ -236,7 +241,7 @@ def backup_and_restore(bench: Bench) -> Iterator[Row]:
 
     # The restores below check these backups.
     results = bench.race({OURS: our_backup, "restic": restic_backup}, runs=3)
-    yield Row(f"First backup of {files}", results, 2, MEMORY_LIMIT)
+    yield Row(f"First backup of {files}", results, 3, MEMORY_LIMIT)
 
     def restore(name: str, program: Program, arguments: list[Word], lap: Lap) -> None:
         # Deleting is left to the end: ext4 is slow to reuse inodes that were just freed.

@@ -16,7 +16,7 @@ from ai_stp_cli.provider.status import require_wire
 from harness import MB, OURS, Bench, Case, Contender, Lap, Row, require_same
 from rig.program import Program
 from rig.samples import Samples
-from rig.stp import Consumer, Reply, compile_bundle
+from rig.stp import Consumer, Order, Reply, compile_bundle
 from rig.trees import RECORDS, Snapshot, snapshot, write_tree
 
 OLD = "0.0.95"
@@ -46,13 +46,15 @@ class Provider:
         assert not reply.get("rejected"), f"{self.name} refused: {reply}"
         return reply
 
-    def change(self, operation: str, setup_for: Callable[[int], Setup], lap: Lap) -> None:
-        setup = setup_for(lap.number)
-        order = self.consumer.order(operation, setup.bundle)
+    def perform(self, order: Order, lap: Lap) -> str:
         planned = self.timed(lap, "plan-operation", *order.plan_arguments())
         plan = order.accept_plan(planned, planned["expected_target_digest"])
         applied = self.timed(lap, "apply-operation", *order.apply_arguments(plan))
-        assert order.outcome(plan, applied) == "verified"
+        return order.outcome(plan, applied)
+
+    def change(self, operation: str, setup_for: Callable[[int], Setup], lap: Lap) -> None:
+        setup = setup_for(lap.number)
+        assert self.perform(self.consumer.order(operation, setup.bundle), lap) == "verified"
         found = snapshot(self.consumer.target, (RECORDS, "NDDEV-PI-PROVIDER.json"))
         # The old provider writes settings.json in a layout of its own.
         wanted = dict(setup.content)

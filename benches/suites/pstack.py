@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from harness import OURS, Bench, Case, Lap, Result, Row
+from harness import OURS, Bench, Case, Lap, Result, Row, require
 from rig import CHECKOUT
 from rig.mock_model import MockModel, Reply
 from rig.program import Program
@@ -17,11 +17,6 @@ from rig.pstack import REPORT, Json, Project
 from rig.trees import write_tree
 
 NODE_LIMIT = 0.1
-
-
-def require(is_so: object, what: str) -> None:
-    if not is_so:
-        raise RuntimeError(f"expected {what}")
 
 
 def passing(bench: Bench, name: str = "repo") -> Project:
@@ -67,26 +62,33 @@ def fingerprint(bench: Bench) -> Iterator[Row]:
         yield Row(f"pstack fingerprint, {count:,} files, {state}", results, target=0.5)
 
 
-def context(bench: Bench) -> Iterator[Row]:
-    count, pi = 1000 * bench.scale, stand_in(bench, {"a": "report"})
+def tool_call(project: Project, pi: str, tool: str, params: Json) -> str:
+    host = {"session": "one", "cwd": str(project.cli.cwd), "pi": [pi]}
+    return json.dumps({"tool": tool, "params": params, **host})
+
+
+def with_history(bench: Bench, count: int, pi: str) -> Project:
+    """One of four projects, which have `count` finished workflows between them."""
     projects = [passing(bench, f"repo-{number}") for number in range(4)]
 
-    def call(project: Project, tool: str, params: Json) -> str:
-        host = {"session": "one", "cwd": str(project.cli.cwd), "pi": [pi]}
-        return json.dumps({"tool": tool, "params": params, **host})
-
     def fill(project: Project) -> None:
-        line = call(project, "pstack_workflow", {"action": "run", "nodes": [project.node("a")]})
+        params = {"action": "run", "nodes": [project.node("a")]}
         for _ in range(count // len(projects)):
-            project.cli("pstack", "tool", stdin=line)
+            project.cli("pstack", "tool", stdin=tool_call(project, pi, "pstack_workflow", params))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(fill, projects))
-    (bench.folder / "call.json").write_text(call(projects[0], "pstack_context", {}))
+    return projects[0]
+
+
+def context(bench: Bench) -> Iterator[Row]:
+    count, pi = 1000 * bench.scale, stand_in(bench, {"a": "report"})
+    project = with_history(bench, count, pi)
+    (bench.folder / "call.json").write_text(tool_call(project, pi, "pstack_context", {}))
 
     def ours(lap: Lap) -> None:
         words = ["-c", 'exec "$0" pstack tool < ../call.json', str(bench.binary)]
-        reply = json.loads(lap.time(other(projects[0], "sh"), *words))
+        reply = json.loads(lap.time(other(project, "sh"), *words))
         shown = [workflow["verification"] for workflow in reply["workflows"]]
         require(set(shown) == {"verified"}, "verified workflows")
         require(len(shown) + reply["omittedWorkflows"] == count, f"{count} workflows")

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from harness import OURS, Bench, Case, Lap, Row
+from harness import OURS, Bench, Case, Lap, Row, require
 from rig.github import GitHub
 from rig.mock_model import MockModel
 from rig.pstack import REPORT
 from rig.trees import write_tree
-from suites.pstack import other, passing, require, serving
+from suites.pstack import other, passing, serving
 
 MODEL_SECONDS = 10
 GH_SECONDS = 0.5

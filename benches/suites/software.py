@@ -3,8 +3,6 @@
 import itertools
 import shutil
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -93,21 +91,6 @@ def untar(bench: Bench, archive: Path, place: Path, lap: Lap) -> None:
     lap.time(bench.at_home(Path("/bin/sync")), "--file-system", place)
 
 
-def sweep(folder: Path) -> None:
-    """Deletes files in parallel: one by one takes minutes on a disk that discards each block."""
-
-    def empty(parent: Path, names: list[str]) -> None:
-        for name in names:
-            (parent / name).unlink()
-        with suppress(OSError):
-            parent.rmdir()
-
-    with ThreadPoolExecutor(32) as pool:
-        for parent, _, names in folder.walk(top_down=False):
-            if parent != folder:
-                pool.submit(empty, parent, names)
-
-
 def pi(bench: Bench) -> Iterator[Row]:
     field = Field(bench)
     kit, archive, kept = bench.folder / "kit", bench.folder / "pi.tar", field.fresh()
@@ -143,7 +126,6 @@ def pi(bench: Bench) -> Iterator[Row]:
     }
     cold = bench.race(contenders, runs=2)
     yield Row("`provision` from the registry, cold", cold, 2, MEMORY_LIMIT, PNPM)
-    sweep(bench.folder)
 
 
 def packages(bench: Bench) -> Iterator[Row]:
@@ -166,7 +148,6 @@ def packages(bench: Bench) -> Iterator[Row]:
     work = "`provision` of Pi and two packages"
     yield Row(f"{work} from a kit", bench.race({OURS: provision}, 1), memory_limit=MEMORY_LIMIT)
     yield Row(f"{work}, nothing to do", bench.race({OURS: again}, 9), memory_limit=MEMORY_LIMIT)
-    sweep(bench.folder)
 
 
 def archive(bench: Bench) -> Iterator[Row]:
