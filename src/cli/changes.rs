@@ -98,8 +98,9 @@ pub fn recover(args: &ChangeArgs, output: &mut Output) -> Result<()> {
         Recovered::RolledBack(outcome, rescued) => {
             report(&outcome, target.path(), args.dry_run, output);
             for Rescued { path, slot } in rescued {
-                let notice =
-                    format!("{path} was edited while the change ran; {slot} holds that edit.");
+                let keeper =
+                    slot.map_or("a slot would hold".to_owned(), |slot| format!("{slot} holds"));
+                let notice = format!("{path} was edited while the change ran; {keeper} that edit.");
                 output.line(YELLOW, notice);
             }
         }

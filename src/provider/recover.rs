@@ -8,7 +8,7 @@ use super::refusal::Result;
 use super::vocabulary::{Phase, ReplyState};
 use crate::store::SlotId;
 use crate::sys::{Digest, LockMode};
-use crate::target::Recovered;
+use crate::target::{Recovered, Rescued};
 
 #[derive(Serialize)]
 pub struct Recovery {
@@ -19,6 +19,8 @@ pub struct Recovery {
     restored_from: Option<SlotId>,
     backup_ref: Option<SlotId>,
     changed_files: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rescued: Vec<Rescued>,
     /// The consumer takes the plan's expected digest here for a rollback. Where a complete
     /// change left the digest as it was, this is left out and the consumer asks `status`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,13 +31,15 @@ pub struct Recovery {
 pub fn recover(path: &Path, dry_run: bool) -> Result<Recovery> {
     let mut target =
         super::open(path, if dry_run { LockMode::Shared } else { LockMode::Exclusive }, None)?;
+    let mut rescued = Vec::new();
     let (detail, phase, outcome) = match target.recover(dry_run)? {
         Recovered::Nothing => ("no change was interrupted", None, None),
         Recovered::Discarded => {
             ("the change had not touched the target", Some(Phase::Prepared), None)
         }
         Recovered::Completed(_) => ("the change was complete", Some(Phase::Committed), None),
-        Recovered::RolledBack(outcome, _) => {
+        Recovered::RolledBack(outcome, edits) => {
+            rescued = edits;
             ("the change may have been partial", Some(Phase::Prepared), Some(outcome))
         }
     };
@@ -50,6 +54,7 @@ pub fn recover(path: &Path, dry_run: bool) -> Result<Recovery> {
         restored_from: outcome.as_ref().and_then(|outcome| outcome.plan.source),
         backup_ref: outcome.as_ref().and_then(|outcome| outcome.slot.as_ref()).map(|slot| slot.id),
         changed_files: outcome.map_or(0, |outcome| outcome.plan.changes.len()),
+        rescued,
         target_digest: (!would_mislead).then_some(identity),
         target_identity_digest: identity,
     })

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::pack::{Index, Pack, PackWriter};
+use super::pack::{Pack, PackWriter};
 use super::{Blob, Contents, Cursor, Node, SlotId, Store, Tree};
 use crate::sys::progress::Progress;
 use crate::sys::{Digest, Dir, Flush, Reason, RelPath, Result};
@@ -13,7 +13,7 @@ pub struct Capture<'a> {
 }
 
 /// A complete pack that is not yet part of a store.
-pub struct NewPack(Pack, Index);
+pub struct NewPack(Pack);
 
 impl<'a> Capture<'a> {
     /// Starts the pack as the file `name` in `dir`.
@@ -100,13 +100,13 @@ impl<'a> Capture<'a> {
 
     /// Completes the pack as part of the batch `flush`. Gives `None` if the store lacked nothing.
     pub fn finish(self, flush: &Flush) -> Result<Option<NewPack>> {
-        Ok(self.writer.finish(flush)?.map(|(pack, index)| NewPack(pack, index)))
+        Ok(self.writer.finish(flush)?.map(NewPack))
     }
 }
 
 impl NewPack {
     /// Lets `store` read from this pack.
     pub fn join(self, store: &mut Store, id: SlotId) {
-        store.insert(id, self.0, self.1);
+        store.insert(id, self.0);
     }
 }

@@ -41,43 +41,55 @@ pub struct Extent {
     pub length: u64,
 }
 
-pub type Index = Vec<(Digest, Extent)>;
-
 pub struct Pack {
     file: File,
     pub path: PathBuf,
     pub size: u64,
+    /// Where the index starts, unless both labels are damaged.
+    index_at: Option<u64>,
 }
 
 impl Pack {
     pub fn open(dir: &Dir, name: &str) -> Result<Self> {
         let (file, path) = (dir.open_file(name)?, dir.path_of(name));
         let size = file.metadata().at("read", &path)?.len();
-        Ok(Self { file, path, size })
+        let mut pack = Self { file, path, size, index_at: None };
+        pack.index_at = pack.find_index()?;
+        Ok(pack)
     }
 
-    fn read(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; length as usize];
-        Section::new(&self.file, offset, length).read_exact(&mut bytes).at("read", &self.path)?;
-        Ok(bytes)
-    }
-
-    /// The pack's objects, or `None` if both of its labels are damaged.
-    pub fn index(&self) -> Result<Option<Index>> {
+    fn find_index(&self) -> Result<Option<u64>> {
         let Some(end) = self.size.checked_sub(LABEL_BYTES) else { return Ok(None) };
         for label_at in [end, 0] {
-            let Some((version, start)) = read_label(&self.read(label_at, LABEL_BYTES)?) else {
-                continue;
-            };
-            if version != VERSION {
-                return Err(super::sealed::newer_format(&self.path, version.into()));
+            let mut label = [0; LABEL_BYTES as usize];
+            let mut section = Section::new(&self.file, label_at, LABEL_BYTES);
+            section.read_exact(&mut label).at("read", &self.path)?;
+            match read_label(&label) {
+                Some((VERSION, start)) if start <= end => return Ok(Some(start)),
+                Some((VERSION, _)) | None => {}
+                Some((other, _)) => {
+                    return Err(super::sealed::newer_format(&self.path, other.into()));
+                }
             }
-            let Some(length) = end.checked_sub(start) else { continue };
-            let entries = self.read(start, length)?;
-            let entries = entries.as_chunks().0.iter();
-            return Ok(Some(entries.filter_map(|entry| read_entry(entry, start)).collect()));
         }
         Ok(None)
+    }
+
+    pub fn object_count(&self) -> usize {
+        self.index_at.map_or(0, |start| (self.size - LABEL_BYTES - start) as usize / ENTRY_BYTES)
+    }
+
+    /// Hands each object's place to `visit`, and says whether the whole index could be read.
+    pub fn read_index(&self, mut visit: impl FnMut(Digest, Extent)) -> bool {
+        let Some(start) = self.index_at else { return false };
+        let length = self.size - start;
+        let mut entries =
+            BufReader::with_capacity(buffer_size(length), Section::new(&self.file, start, length));
+        let mut entry = [0; ENTRY_BYTES];
+        (0..self.object_count()).all(|_| {
+            let read = entries.read_exact(&mut entry).ok().and_then(|()| read_entry(&entry, start));
+            read.map(|(digest, extent)| visit(digest, extent)).is_some()
+        })
     }
 
     /// Hands an object to `sink` piece by piece, and then says whether it was sound.
@@ -224,7 +236,7 @@ impl PackWriter {
     }
 
     /// Completes the pack as part of the batch `flush`. A pack with no objects gives `None`.
-    pub fn finish(self, flush: &Flush) -> Result<Option<(Pack, Index)>> {
+    pub fn finish(self, flush: &Flush) -> Result<Option<Pack>> {
         let Self { path, draft } = self;
         let mut draft = draft.into_inner().unwrap_or_else(PoisonError::into_inner);
         let mut index: Vec<_> = std::mem::take(&mut draft.index).into_iter().collect();
@@ -234,7 +246,7 @@ impl PackWriter {
             return Ok(None);
         }
         index.sort_unstable_by_key(|(_, extent)| extent.offset);
-        let label = label(draft.length);
+        let (label, index_at) = (label(draft.length), Some(draft.length));
         let complete = || -> io::Result<(File, u64)> {
             for (digest, Extent { offset, length }) in &index {
                 draft.write_all(&digest.0)?;
@@ -249,7 +261,7 @@ impl PackWriter {
         };
         let (file, size) = complete().at("write", &path)?;
         flush.file(&file, &path)?;
-        Ok(Some((Pack { file, path, size }, index)))
+        Ok(Some(Pack { file, path, size, index_at }))
     }
 }
 

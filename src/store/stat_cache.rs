@@ -1,9 +1,10 @@
 //! Remembers a file's digest for as long as its stat stays the same. It is only ever a cache:
 //! it is never flushed, each record checks itself, and losing it costs time alone.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
@@ -20,46 +21,71 @@ type Record = [u8; 56];
 
 #[derive(Default)]
 pub struct StatCache {
-    loaded: Vec<u8>,
-    positions: HashMap<u128, u32>,
-    used: Vec<AtomicBool>,
+    /// It is read on first use, since many commands look at no file.
+    file: Option<File>,
+    stored: OnceLock<Stored>,
     added: Mutex<Vec<Record>>,
+}
+
+#[derive(Default)]
+struct Stored {
+    bytes: Vec<u8>,
+    /// By the first half of the fingerprint.
+    positions: HashMap<[u8; 8], u32>,
+    used: Vec<AtomicBool>,
     needs_rewrite: bool,
+}
+
+impl Stored {
+    fn read(mut file: &File) -> Self {
+        let mut bytes = Vec::new();
+        drop(file.read_to_end(&mut bytes));
+        let (records, partial) = bytes.as_chunks::<{ size_of::<Record>() }>();
+        let mut positions = HashMap::default();
+        positions.reserve(records.len());
+        for (position, record) in (0..).zip(records) {
+            let (body, checksum) = record.split_at(48);
+            if xxh3_64(body).to_le_bytes() == checksum {
+                positions.extend(body.first_chunk().map(|key| (*key, position)));
+            }
+        }
+        let used = records.iter().map(|_| AtomicBool::default()).collect();
+        Self { needs_rewrite: !partial.is_empty(), positions, used, bytes }
+    }
+
+    fn records(&self) -> &[Record] {
+        self.bytes.as_chunks().0
+    }
 }
 
 impl StatCache {
     pub fn load(records: &Dir) -> Self {
-        let mut loaded = records.read(FILE).ok().flatten().unwrap_or_default();
-        let partial = loaded.len() % size_of::<Record>();
-        loaded.truncate(loaded.len() - partial);
-        let mut cache = Self { needs_rewrite: partial > 0, loaded, ..Self::default() };
-        cache.index();
-        cache
+        Self { file: records.open_file(FILE).ok(), ..Self::default() }
     }
 
     /// An empty cache that will replace the stored one.
     pub fn distrustful() -> Self {
-        Self { needs_rewrite: true, ..Self::default() }
+        Self {
+            stored: Stored { needs_rewrite: true, ..Stored::default() }.into(),
+            ..Self::default()
+        }
     }
 
-    fn index(&mut self) {
-        let records: &[Record] = self.loaded.as_chunks().0;
-        self.positions.reserve(records.len());
-        for (position, record) in (0..).zip(records) {
-            let (body, checksum) = record.split_at(48);
-            if let (true, Some(key)) = (xxh3_64(body).to_le_bytes() == checksum, body.first_chunk())
-            {
-                self.positions.insert(u128::from_le_bytes(*key), position);
-            }
-        }
-        self.used.resize_with(records.len(), AtomicBool::default);
+    fn stored(&self) -> &Stored {
+        self.stored.get_or_init(|| self.file.as_ref().map(Stored::read).unwrap_or_default())
     }
 
     pub fn get(&self, name: &[u8], stat: &Stat) -> Option<Digest> {
-        let position = *self.positions.get(&fingerprint(name, stat))? as usize;
-        self.used[position].store(true, Ordering::Relaxed);
-        let record: &Record = &self.loaded.as_chunks().0[position];
-        record[16..].first_chunk().copied().map(Digest)
+        let (stored, fingerprint) = (self.stored(), fingerprint(name, stat));
+        let position = *stored.positions.get(fingerprint.first_chunk()?)? as usize;
+        let digest = stored.records()[position].strip_prefix(&fingerprint)?.first_chunk()?;
+        stored.used[position].store(true, Ordering::Relaxed);
+        Some(Digest(*digest))
+    }
+
+    /// Counts every record as in use, for a command that has not looked at the files.
+    pub fn keep_all(&self) {
+        self.stored().used.iter().for_each(|used| used.store(true, Ordering::Relaxed));
     }
 
     /// Remembers the digest of a file that was read after `read_since`, unless the file is so fresh
@@ -85,7 +111,7 @@ impl StatCache {
     /// Remembers the digest of a file that nobody writes again.
     pub fn put_final(&self, name: &[u8], stat: &Stat, digest: Digest) {
         let mut record = [0; 56];
-        record[..16].copy_from_slice(&fingerprint(name, stat).to_le_bytes());
+        record[..16].copy_from_slice(&fingerprint(name, stat));
         record[16..48].copy_from_slice(&digest.0);
         let checksum = xxh3_64(&record[..48]);
         record[48..].copy_from_slice(&checksum.to_le_bytes());
@@ -103,17 +129,19 @@ impl StatCache {
 
     fn write(&mut self, records: &Dir, is_for_all: bool) -> Result<()> {
         let added = std::mem::take(self.added.get_mut().unwrap_or_else(PoisonError::into_inner));
-        if added.is_empty() && !self.needs_rewrite {
+        let stored = self.stored();
+        if added.is_empty() && !stored.needs_rewrite {
             return Ok(());
         }
-        let loaded = self.loaded.as_chunks().0.iter().zip(&self.used);
-        let used =
-            loaded.filter(|(_, used)| used.load(Ordering::Relaxed)).map(|(record, _)| *record);
-        let mut kept: Vec<Record> = Vec::new();
-        if std::mem::take(&mut self.needs_rewrite)
-            || self.used.len() > 2 * used.clone().count() + SPARE_RECORDS
-        {
-            kept.extend(used);
+        let used = stored.records().iter().zip(&stored.used);
+        let used = used.filter(|(_, used)| used.load(Ordering::Relaxed)).map(|(record, _)| *record);
+        let is_rewritten =
+            stored.needs_rewrite || stored.used.len() > 2 * used.clone().count() + SPARE_RECORDS;
+        let kept: Vec<Record> = used.filter(|_| is_rewritten).collect();
+        if is_rewritten {
+            // Closed first, since Windows keeps the name of an open file.
+            self.file = None;
+            self.stored.get_mut().into_iter().for_each(|stored| stored.needs_rewrite = false);
             records.remove_all(FILE)?;
         }
         if is_for_all && records.stat(FILE)?.is_none() {
@@ -128,8 +156,36 @@ impl StatCache {
     }
 }
 
-fn fingerprint(name: &[u8], stat: &Stat) -> u128 {
+fn fingerprint(name: &[u8], stat: &Stat) -> [u8; 16] {
     let Stat { device, inode, size, modified, changed, .. } = *stat;
     let fields = [device, inode, size, modified as u64, changed as u64].map(u64::to_le_bytes);
-    xxh3_128_with_seed(fields.as_flattened(), xxh3_64(name))
+    xxh3_128_with_seed(fields.as_flattened(), xxh3_64(name)).to_le_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unused_records_go_once_there_are_many_unless_all_are_kept() {
+        for is_kept in [true, false] {
+            let folder = tempfile::tempdir().unwrap();
+            let dir = Dir::open(folder.path()).unwrap();
+            dir.create_file("file").unwrap();
+            let (stat, digest) = (dir.stat("file").unwrap().unwrap(), Digest::of(""));
+            let mut cache = StatCache::default();
+            (0..=SPARE_RECORDS).for_each(|n| cache.put_final(&n.to_le_bytes(), &stat, digest));
+            cache.save(&dir).unwrap();
+
+            let mut cache = StatCache::load(&dir);
+            cache.put_final(b"new", &stat, digest);
+            if is_kept {
+                cache.keep_all();
+            }
+            cache.save(&dir).unwrap();
+            let cache = StatCache::load(&dir);
+            assert_eq!(cache.get(b"new", &stat), Some(digest));
+            assert_eq!(cache.get(&7_usize.to_le_bytes(), &stat).is_some(), is_kept);
+        }
+    }
 }

@@ -141,6 +141,7 @@ impl Target {
                 ),
                 ..error
             })?;
+            self.cache.keep_all();
             drop(self.cache.save(&records.dir));
         }
         Ok(Pruned { deleted, kept: kept.len(), held: held.len(), freed_bytes })

@@ -7,6 +7,9 @@ use super::{Action, Intent, Plan, Rescued, Slot, SlotChoice, Target};
 use crate::store::Store;
 use crate::sys::{Error, Reason, Result};
 
+const DAMAGED_JOURNAL: &str = "move that file, and the transaction directory beside it, out of the \
+    target: the directory has the files that the change replaced. Then restore the newest slot";
+
 pub enum Recovered {
     Nothing,
     /// The change had not touched the surface.
@@ -27,16 +30,14 @@ impl Target {
         let recovered = match self.interruption.clone() {
             None => return Ok(Recovered::Nothing),
             Some(Interruption::Prepared(Err(error))) => {
-                return Err(
-                    error.hinted(
-"move that file, and the transaction directory beside it, out of the target: the directory has \
- the files that the change replaced. Then restore the newest slot",
-)
-                );
+                return Err(error.hinted(DAMAGED_JOURNAL));
             }
-            Some(Interruption::Prepared(Ok(journal))) if dry_run => self
-                .plan_restore(Action::Recover, &journal)
-                .map(|plan| Recovered::RolledBack(Box::new(Outcome::unapplied(plan)), Vec::new())),
+            Some(Interruption::Prepared(Ok(journal))) if dry_run => {
+                self.plan_restore(Action::Recover, &journal).and_then(|plan| {
+                    let outcome = Box::new(Outcome::unapplied(plan));
+                    Ok(Recovered::RolledBack(outcome, self.would_rescue(&journal)?))
+                })
+            }
             Some(Interruption::Prepared(Ok(journal))) => {
                 self.sweep(Some(&journal)).and_then(|rescued| {
                     let outcome = self.retrying(|target| target.roll_back(&journal))?;

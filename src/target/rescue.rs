@@ -19,10 +19,12 @@ use crate::sys::{Dir, Flush, RelPath, Result};
 const PACK: &str = "pack";
 const HOLD: &str = "it has edits that were made while an interrupted change ran";
 
-/// An edited file, and the slot that now has it.
+/// An edited file, and the slot that now has it, unless this was a dry run.
+#[derive(serde::Serialize)]
 pub struct Rescued {
     pub path: RelPath,
-    pub slot: SlotId,
+    #[serde(rename = "backup_ref")]
+    pub slot: Option<SlotId>,
 }
 
 /// Where in a transaction directory each file's bytes are.
@@ -56,9 +58,21 @@ impl Target {
             let kept: Vec<_> = kept.map(|(path, _)| path).collect();
             let slot = SlotId::after(self.newest_number()?.max(journal));
             self.take_slot(slot, base, tree, &kept, &contents)?;
-            rescued.extend(kept.into_iter().map(|path| Rescued { path, slot }));
+            rescued.extend(kept.into_iter().map(|path| Rescued { path, slot: Some(slot) }));
         }
         Ok(rescued)
+    }
+
+    /// What [`Target::rescue`] would save of the change that took `base`.
+    pub(super) fn would_rescue(&self, base: &Slot) -> Result<Vec<Rescued>> {
+        let Some(records) = &self.records else { return Ok(Vec::new()) };
+        let scratch = records.dir.find_child(Records::transaction_name(base.id))?;
+        let edits = scratch.map(|scratch| self.late_edits(scratch)).transpose()?;
+        Ok(edits
+            .into_iter()
+            .flat_map(|it| it.0)
+            .map(|(path, _)| Rescued { path, slot: None })
+            .collect())
     }
 
     /// The entries of `scratch` with bytes that the store lacks, by their paths in the target.

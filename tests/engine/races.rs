@@ -133,7 +133,9 @@ fn an_edit_that_a_killed_change_had_moved_aside_is_never_lost() {
         let old = sandbox.target.surface();
         killed_with_an_edit_aside(&sandbox, path);
         sandbox.target.write("AGENTS.md", "edited after the crash");
-        sandbox.ok("recover-operation").says(&format!("{path} was edited while the change ran"));
+        let notice = format!("{path} was edited while the change ran; a slot would hold");
+        sandbox.ok("recover-operation --dry-run").says(&notice);
+        assert_eq!(sandbox.json("recover-operation")["rescued"][0]["path"], path);
         assert_eq!(sandbox.target.surface(), old);
         sandbox.ok("prune --keep 0");
         assert!(a_slot_has(&sandbox, path, "precious"));
