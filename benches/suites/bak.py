@@ -128,18 +128,18 @@ def everyday(bench: Bench) -> Iterator[Row]:
         def race(work: Callable[[str, Lap], None], runs: int) -> dict[str, Result]:
             return bench.race({name: partial(work, name) for name in names}, runs)
 
-        yield Row(f"bak: first backup of {what}", race(first, 3), 2)
+        yield Row(f"First backup of {what}", race(first, 5), 2)
         sizes_stored = {name: Result([stored(bench, tool.bucket)]) for name, tool in each.items()}
-        yield Row("bak: bytes stored", sizes_stored, 4, against="rclone", unit=Unit.BYTES)
-        yield Row(f"bak: restore of {len(paths):,} sessions on a new host", race(restore, 3), 2)
-        yield Row(f"bak: nothing to do, {len(paths):,} sessions", race(idle, 5), 10)
-        yield Row(f"bak: one turn among {len(paths):,} sessions", race(turn, 5), 5)
+        yield Row("Bytes stored", sizes_stored, 4, against="rclone", unit=Unit.BYTES)
+        yield Row(f"Restore of {len(paths):,} sessions on a new host", race(restore, 9), 2)
+        yield Row(f"Nothing to do, {len(paths):,} sessions", race(idle, 5), 10)
+        yield Row(f"One turn among {len(paths):,} sessions", race(turn, 5), 5)
 
         idle(OURS, Lap(1))
         before, added = stored(bench, each[OURS].bucket), samples.add_turn(busy)
         idle(OURS, Lap(1))
         sent = {OURS: Result([stored(bench, each[OURS].bucket) - before])}
-        yield Row(f"bak: bytes sent for a turn of {added:,}", sent, limit=added, unit=Unit.BYTES)
+        yield Row(f"Bytes sent for a turn of {added:,}", sent, limit=added, unit=Unit.BYTES)
         for name in each:
             idle(name, Lap(1))
             restore(name, Lap(1))
@@ -172,12 +172,12 @@ def many_sessions(bench: Bench) -> Iterator[Row]:
             assert [sent["new_bytes"] for sent in reply["uploaded"]] == [added]
 
         what = f"{count:,} sessions"
-        yield Row(f"bak: first refresh of {what}", bench.race({OURS: partial(refresh, "")}, 3))
-        yield Row("bak: a later refresh", bench.race({OURS: partial(refresh, "reader")}, 3))
+        yield Row(f"First refresh of {what}", bench.race({OURS: partial(refresh, "")}, 3))
+        yield Row("A later refresh", bench.race({OURS: partial(refresh, "reader")}, 3))
         for text, total in ((f"CHECKOUT, {count - 1}", 1), ("project", count)):
             results = bench.race({OURS: partial(search, text, total)}, 9)
-            yield Row(f"bak: search of {what}, {total:,} matching", results, limit=0.05)
-        yield Row(f"bak: one turn's file among {what}", bench.race({OURS: turn}, 5))
+            yield Row(f"Search of {what}, {total:,} matching", results, limit=0.05)
+        yield Row(f"One turn's file among {what}", bench.race({OURS: turn}, 5))
 
 
 def huge_session(bench: Bench) -> Iterator[Row]:
@@ -206,12 +206,12 @@ def huge_session(bench: Bench) -> Iterator[Row]:
             shutil.rmtree(folder)
 
         for work, contender in {
-            "first backup": first,
-            "one turn": turn,
-            "restore": restore,
+            "First backup": first,
+            "One turn": turn,
+            "Restore": restore,
         }.items():
             results = bench.race({OURS: contender}, 1)
-            yield Row(f"bak: {work} of a 1 GB session", results, memory_limit=100 * MB)
+            yield Row(f"{work} of a 1 GB session", results, memory_limit=100 * MB)
 
 
 CASES: list[Case] = [everyday, many_sessions, huge_session]

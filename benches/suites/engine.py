@@ -1,6 +1,8 @@
 """Switching, backing up and restoring, beside the old provider, chezmoi, restic and `find`."""
 
+import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -155,6 +157,25 @@ def small(bench: Bench) -> Iterator[Row]:
     yield from switch_then_idle(bench, 2, runs=41, targets=(2, 3))
 
 
+def small_floor(bench: Bench) -> Iterator[Row]:
+    """A switch must start, and wait for the disk after each of its five durable steps."""
+    setups, ours = two_setups(bench, 2), provider(bench, OURS)
+    ours.put(setups[1])
+
+    def start_and_flush(lap: Lap) -> None:
+        lap.time(bench.ours, "--version")
+        started = time.perf_counter()
+        for step in range(5):
+            with (bench.folder / f"{lap.number}-{step}").open("wb", buffering=0) as file:
+                file.write(b"step")
+                os.fsync(file.fileno())
+        lap.seconds += time.perf_counter() - started
+
+    contenders = selecting([ours], lambda number: setups[number % 2])
+    results = bench.race(contenders | {"`--version` and five `fsync`": start_and_flush}, runs=41)
+    yield Row("Floor of a switch, 2 files", results)
+
+
 def unseen(bench: Bench) -> Iterator[Row]:
     """Going back and forth finds every byte in the store and the stat cache. This does not."""
     files, samples = 2000 * bench.scale, Samples(1)
@@ -277,6 +298,7 @@ CASES: list[Case] = [
     large,
     floor,
     small,
+    small_floor,
     unseen,
     store_size,
     big_home,

@@ -59,7 +59,7 @@ def fingerprint(bench: Bench) -> Iterator[Row]:
     for edits, state in [(0, "unchanged"), (100, "100 edited")]:
         write_tree(project.cli.cwd, dict.fromkeys(paths[:edits], "edited\n"))
         results = bench.race({OURS: partial(ours, edits), "git status": partial(git, edits)}, 11)
-        yield Row(f"pstack fingerprint, {count:,} files, {state}", results, target=0.5)
+        yield Row(f"Fingerprint, {count:,} files, {state}", results, target=0.5)
 
 
 def tool_call(project: Project, pi: str, tool: str, params: Json) -> str:
@@ -94,7 +94,7 @@ def context(bench: Bench) -> Iterator[Row]:
         require(len(shown) + reply["omittedWorkflows"] == count, f"{count} workflows")
 
     yield Row(
-        f"pstack_context, {count:,} finished workflows", bench.race({OURS: ours}, 21), limit=0.05
+        f"`pstack_context`, {count:,} finished workflows", bench.race({OURS: ours}, 21), limit=0.05
     )
 
 
@@ -109,7 +109,7 @@ def node_with_stand_in(bench: Bench) -> Iterator[Row]:
         lap.seconds /= len(keys)
 
     results = bench.race({OURS: ours}, 3)
-    yield Row(f"pstack, each node of a chain of {len(keys)}, without Pi", results, limit=NODE_LIMIT)
+    yield Row(f"Each node of a chain of {len(keys)}, without Pi", results, limit=NODE_LIMIT)
 
 
 def serving(project: Project, model: MockModel, reply: Callable[[], Reply]) -> list[str]:
@@ -134,9 +134,9 @@ def node_with_pi(bench: Bench) -> Iterator[Row]:
             lap.time(other(project, "sh"), "test.sh")
 
         results = bench.race({OURS: ours, "Pi and the gate": alone}, 9)
-    yield Row("pstack, a workflow of one node", results)
+    yield Row("A workflow of one node", results)
     added = [a - b for a, b in zip(*(it.samples for it in results.values()), strict=True)]
-    yield Row("pstack, what it adds to that", {OURS: Result(added)}, limit=NODE_LIMIT)
+    yield Row("What pstack adds to that", {OURS: Result(added)}, limit=NODE_LIMIT)
 
 
 def parallel(bench: Bench) -> Iterator[Row]:
@@ -149,7 +149,7 @@ def parallel(bench: Bench) -> Iterator[Row]:
             run(project, lap, project.file(*nodes, maxConcurrency=count), *options)
 
         results = bench.race({OURS: partial(at_once, 4), "one at a time": partial(at_once, 1)}, 1)
-    yield Row("pstack, four nodes whose model takes 3 s", results, target=2)
+    yield Row("Four nodes whose model takes 3 s", results, target=2)
 
 
 CASES: list[Case] = [fingerprint, context, node_with_stand_in, node_with_pi, parallel]

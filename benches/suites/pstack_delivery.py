@@ -39,7 +39,7 @@ def arena(bench: Bench) -> Iterator[Row]:
             require(verified == [f"candidate-{n + 1}" for n in range(count)], "verified candidates")
 
         results = bench.race({OURS: partial(stage, 4), "one candidate": partial(stage, 1)}, 2)
-    work = f"pstack arena, four candidates whose model takes {MODEL_SECONDS} s"
+    work = f"An arena of four candidates whose model takes {MODEL_SECONDS} s"
     yield Row(work, results, target=1 / 1.3)
 
 
@@ -69,7 +69,7 @@ def ship(bench: Bench) -> Iterator[Row]:
             require(json.loads(view)["number"] == 1, "a pull request")
 
     results = bench.race({OURS: ours, "two gh calls": twice}, 5)
-    work = f"pstack ship, {len(numbers)} pull requests, gh taking {GH_SECONDS} s"
+    work = f"`ship`, {len(numbers)} pull requests, gh taking {GH_SECONDS} s"
     yield Row(work, results, target=0.8)
 
 
