@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import stat
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -40,6 +41,15 @@ def write_setup(folder: Path, home: Files, **manifest: object) -> Path:
     required = {"schema_version": 1, "id": folder.name, "description": f"The {folder.name} setup."}
     write_tree(folder / "home", home)
     return write_tree(folder, {"setup.json": required | manifest})
+
+
+def copy_tree(source: Path, to: Path) -> Path:
+    """Makes `to` the same as `source`, which may be absent."""
+    if to.exists():
+        shutil.rmtree(to)
+    if source.exists():
+        shutil.copytree(source, to, symlinks=True)
+    return to
 
 
 def snapshot(root: Path, ignoring: Collection[str] = (RECORDS,)) -> Snapshot:

@@ -1,0 +1,109 @@
+"""What a backup acknowledged, another host can restore. A restored session is whole or absent."""
+
+import json
+import shutil
+from itertools import count
+
+import pytest
+
+from rig import s3, tools
+from rig.trees import snapshot
+
+pytestmark = [pytest.mark.root, pytest.mark.timeout(0)]
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*") if path.is_file()}
+
+
+class Backups:
+    """The host's state and the restored sessions are on the disk. Pi's own files are not."""
+
+    def __init__(self, soak, aside, cli, new_bucket):
+        self.soak, self.random, self.aside = soak, soak.random, aside
+        self.cli = cli.with_env(HOME=soak.disk.root, **new_bucket(soak.disk.root).variables)
+        self.sessions, self.out = aside / "agent/sessions/shop", soak.disk.root / "restored"
+        self.sessions.mkdir(parents=True)
+        self.acknowledged = {}
+        # By name: the last version that was acknowledged before the file was rewritten.
+        self.rewritten = {}
+        if not soak.interrupt("init", self.cli, *self.words("init", "laptop")):
+            self.cli(*self.words("init", "laptop"))
+        soak.after_success()
+
+    def words(self, *words):
+        return "bak", *words, "--target", self.aside / "agent"
+
+    def elsewhere(self, *words):
+        """What a new host restores."""
+        other = self.aside / "other"
+        shutil.rmtree(other, ignore_errors=True)
+        other.mkdir()
+        self.cli.with_env(HOME=other)(*self.words("restore", words[0], other / "out", *words[1:]))
+        return files_in(other / "out")
+
+    def work(self):
+        """Begins, continues or rewrites a session."""
+        identity = f"{self.random.randrange(16):02}-session"
+        path = self.sessions / f"2027-01-02T10-00-00-000Z_{identity}.jsonl"
+        header = {"type": "session", "version": 3, "id": identity, "cwd": "/work/shop"}
+        text = path.read_text() if path.exists() else json.dumps(header) + "\n"
+        if path.name in self.acknowledged and self.random.random() < 0.1:
+            self.rewritten[path.name] = self.acknowledged[path.name]
+            text = text.splitlines(keepends=True)[0]
+        turn = {"type": "message", "text": self.random.randbytes(500).hex()}
+        path.write_text(text + json.dumps(turn) + "\n")
+        return path
+
+    def round(self):
+        self.back_up()
+        if self.random.random() < 0.5:
+            self.restore()
+
+    def back_up(self):
+        paths = {self.work() for _ in range(self.random.choice([1, 1, 3, 20]))}
+        words = self.words("backup", *paths) if len(paths) == 1 else self.words("backup")
+        old, new = self.acknowledged, files_in(self.sessions)
+        if not self.soak.interrupt("backup", self.cli, *words):
+            assert (self.elsewhere("all") if old else {}) in (old, new)
+            self.cli(*words)
+        self.soak.after_success()
+        assert self.elsewhere("all") == new
+        for name, version in self.rewritten.items():
+            reference = "laptop/" + name.removesuffix(".jsonl").partition("_")[2]
+            assert self.elsewhere(reference, "--earlier", "1") == {name: version}
+        self.acknowledged = new
+        self.cli(*self.words("backup"))
+        assert not [name for name in snapshot(self.soak.disk.root) if "/." in name]
+
+    def restore(self):
+        if self.random.random() < 0.5:
+            shutil.rmtree(self.out, ignore_errors=True)
+            self.soak.flush()
+        old, new = files_in(self.out), self.acknowledged
+        words = self.words("restore", "all", self.out, "--overwrite")
+        if not self.soak.interrupt("restore", self.cli, *words):
+            found = files_in(self.out)
+            assert all(found.get(name) in (old.get(name), new[name]) for name in new)
+            self.cli(*words)
+        self.soak.after_success()
+        found = files_in(self.out)
+        assert {name: found[name] for name in found if ".replaced-" not in name} == new
+        assert set(found.values()) == {*old.values(), *new.values()}
+
+
+def test_bak_folder(endure, cli):
+    endure(Backups, cli, lambda disk: s3.Bucket(f"file://{disk}/drive", "pi-bak"))
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    with s3.serve("minio", tmp_path_factory.mktemp("minio")) as server:
+        yield server, count()
+
+
+def test_bak_minio(endure, cli, minio):
+    server, numbers = minio
+    tools.folder("e2fsprogs")
+    with s3.network(server.namespace):
+        endure(Backups, cli, lambda _: server.bucket(f"soak-{next(numbers)}"))

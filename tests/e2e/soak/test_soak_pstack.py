@@ -1,0 +1,90 @@
+"""A workflow goes on to its end, no finished node runs twice, and no ledger entry is lost."""
+
+import hashlib
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from rig import CHECKOUT
+from rig.pstack import TEST, Project
+from rig.trees import snapshot, write_tree
+
+pytestmark = [pytest.mark.root, pytest.mark.timeout(0)]
+
+# Work that an agent has not flushed is not pstack's to keep, so this one flushes its own.
+WRITER = "echo 42 > src/answer; echo $$ > src/$key; sync src/answer src/$key src; report"
+
+
+class Workflows:
+    """The store is on the disk, and with it the worktrees. The repository is not."""
+
+    def __init__(self, soak, aside, cli):
+        self.soak, self.random, self.agents = soak, soak.random, aside / "agents"
+        write_tree(self.agents, {"a.sh": WRITER, "b.sh": WRITER})
+        (self.agents / "pi").symlink_to(CHECKOUT / "tests/pstack/stand-in.sh")
+        self.project = Project.create(cli, aside / "repo")
+        self.store = write_tree(
+            soak.disk.root / "store", {"verification-policy.json": {"commands": [TEST]}}
+        )
+        soak.flush()
+        path = f"{self.agents}:/usr/bin:/bin"
+        self.cli = self.project.cli.with_env(PSTACK_NATIVE_HOME=self.store, PATH=path)
+        self.project = replace(self.project, cli=self.cli)
+        # By workflow and node: the ledger entries that a user has seen.
+        self.ledgers = {}
+
+    def prompts(self, key):
+        file = self.agents / f"{key}.prompts"
+        return len(file.read_text().splitlines()) if file.exists() else 0
+
+    def listed(self):
+        return {row["id"]: row["state"] for row in self.project.json("workflow", "list")["workflows"]}
+
+    def check_ledgers(self):
+        for (workflow, key), seen in self.ledgers.items():
+            ledger = self.project.json("verify", "ledger", workflow, key)["ledger"]
+            assert ledger[: len(seen)] == seen
+            for evidence in (it for entry in ledger for it in entry["evidence"]):
+                log = Path(evidence["logPath"]).read_bytes()
+                assert hashlib.sha256(log).hexdigest() == evidence["checksum"]
+            self.ledgers[workflow, key] = ledger
+
+    def round(self):
+        self.project.sh("git checkout -q .; git clean -fdq")
+        earlier = self.listed()
+        mode = self.random.choice(["chain", "parallel"])
+        file = self.project.file(self.project.node("a"), self.project.node("b"), mode=mode)
+        words, finished = ["workflow", "run", file], {}
+        while not self.soak.interrupt(f"{mode} {words[1]}", self.cli, "pstack", *words):
+            started = self.listed().keys() - earlier.keys()
+            assert set(re.findall(r"Running (wf_\w+)", self.soak.output)) <= started
+            if not started:
+                continue
+            [workflow] = started
+            status = self.project.json("workflow", "status", workflow)
+            for key, call in status["calls"].items():
+                if key in finished or f"{key}: completed" in self.soak.output:
+                    assert call["state"] == "completed"
+                if call["state"] == "completed":
+                    finished.setdefault(key, self.prompts(key))
+                self.ledgers.setdefault((workflow, key), [])
+            self.check_ledgers()
+            words = ["workflow", "resume", workflow]
+            if self.random.random() < 0.4:
+                self.cli("pstack", *words)
+                break
+        self.soak.after_success()
+        [workflow] = self.listed().keys() - earlier.keys()
+        assert self.listed() == earlier | {workflow: "completed"}
+        assert self.project.json("workflow", "status", workflow)["verification"] == "verified"
+        assert finished == {key: self.prompts(key) for key in finished}
+        self.ledgers = {(workflow, key): [] for key in "ab"} | self.ledgers
+        self.check_ledgers()
+        assert self.project.json("context")["unreadable"] == []
+        assert not [name for name in snapshot(self.store) if name.endswith(".draft")]
+
+
+def test_pstack(endure, cli):
+    endure(Workflows, cli)

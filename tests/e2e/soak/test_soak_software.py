@@ -1,0 +1,198 @@
+"""One whole Pi is current, a machine gets both halves of `provision`, and a kit can be finished."""
+
+import base64
+import hashlib
+import http.server
+import tarfile
+import threading
+from dataclasses import replace
+from functools import partial
+
+import pytest
+
+from rig.software import write_release
+from rig.trees import RECORDS, copy_tree, snapshot, write_setup, write_tree
+
+pytestmark = [pytest.mark.root, pytest.mark.timeout(0)]
+
+VERSIONS = ["7.0.0", "8.0.0", "9.0.0"]
+
+
+def names(folder):
+    return {name for name in snapshot(folder) if not name.endswith("stat-cache-1")}
+
+
+class Quiet(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def site(tmp_path):
+    """For each version: a release of Pi, a package, and a setup that pins both."""
+    site = tmp_path / "site"
+    (site / "a/-").mkdir(parents=True)
+    for version in VERSIONS:
+        folder = write_tree(site / f"v{version}", {"package/index.js": version})
+        docs = {f"docs/{n}.md": f"{version} {n}\n".encode() * 99 for n in range(3)}
+        digest = write_release(folder / "pi-linux-x64.tar.gz", version, docs)
+        (folder / "pi-linux-arm64.tar.gz").symlink_to("pi-linux-x64.tar.gz")
+        sums = "".join(f"{digest}  pi-linux-{arch}.tar.gz\n" for arch in ("x64", "arm64"))
+        write_tree(folder, {"SHA256SUMS": sums, "digest": digest})
+        with tarfile.open(package := site / f"a/-/a-{version}.tgz", "w:gz") as archive:
+            archive.add(folder / "package", "package")
+        integrity = base64.b64encode(hashlib.sha512(package.read_bytes()).digest()).decode()
+        module = {"version": version, "integrity": f"sha512-{integrity}"}
+        pi = {"source": "standalone", "version": version}
+        pins = {f"linux/{arch}": {"sha256": f"sha256:{digest}"} for arch in ("x86_64", "arm64")}
+        lock = {
+            "schema_version": 1,
+            "pi": pi | {"archives": pins},
+            "packages": {f"npm:a@{version}": {"modules": {"node_modules/a": module}}},
+        }
+        home = {"AGENTS.md": version, "settings.json": {"packages": [f"npm:a@{version}"]}}
+        write_tree(write_setup(folder / "team", home, pi=pi), {"setup.lock.json": lock})
+    return site
+
+
+@pytest.fixture
+def cli(cli, site):
+    handler = partial(Quiet, directory=site)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        yield cli.with_env(PI_SETUP_SYSTEM_PI_RELEASES=address, npm_config_registry=address)
+        server.shutdown()
+
+
+class Machines:
+    """Commands take a root, so that each can be rehearsed on a copy of the machine."""
+
+    def __init__(self, soak, aside, cli, site):
+        self.soak, self.random, self.cli, self.site = soak, soak.random, cli, site
+        self.root, self.twin = soak.disk.root / "machine", aside / "twin"
+        write_tree(self.root, {"prefix/bin/another-program": "not ours"})
+        soak.flush()
+
+    def rehearse(self, command):
+        self.cli(*command(copy_tree(self.root, self.twin)))
+
+    def pi(self, root):
+        """What `bin/pi` says that it is, and the files of each version."""
+        launcher = replace(self.cli, path=root / "prefix/bin/pi")
+        runs = launcher("--version").stdout.strip() if launcher.path.exists() else None
+        shown = self.cli.json("software", "--prefix", root / "prefix")
+        assert shown["current"] == runs
+        assert (root / "prefix/bin/another-program").read_text() == "not ours"
+        if shown["versions"]:
+            self.cli("software", "verify", "--prefix", root / "prefix")
+        versions = [row["version"] for row in shown["versions"]]
+        return runs, {it: snapshot(root / "prefix" / it) for it in versions}
+
+    def check_whole(self, old, new):
+        runs, versions = self.pi(self.root)
+        assert runs in (old[0], new[0])
+        assert old[1].keys() & new[1].keys() <= versions.keys()
+        assert versions.items() <= (old[1] | new[1]).items()
+
+    def check_finished(self):
+        assert self.pi(self.root) == self.pi(self.twin)
+        ours, theirs = (root / "prefix" for root in (self.root, self.twin))
+        assert names(ours) == names(theirs)
+        assert len({self.cli.json("software", "--prefix", it)["previous"] for it in (ours, theirs)}) == 1
+
+
+class Versions(Machines):
+    def round(self):
+        old, version = self.pi(self.root), self.random.choice(VERSIONS)
+        release = self.site / f"v{version}"
+        install = ["software", "install", "--artifact", release / "pi-linux-x64.tar.gz"]
+        choices = [("install", [*install, "--sha256", (release / "digest").read_text()])] * 2
+        if version in old[1]:
+            choices = [("rollback", ["rollback", "--to", version])] * 2
+            choices += [("remove", ["software", "remove", "--version", version])] * 2
+            choices += [("remove all", ["software", "remove"])]
+        kind, words = self.random.choice(choices)
+
+        def command(root):
+            return *words, "--prefix", root / "prefix"
+
+        self.rehearse(command)
+        if not self.soak.interrupt(kind, self.cli, *command(self.root)):
+            self.check_whole(old, self.pi(self.twin))
+            self.cli(*command(self.root))
+        self.soak.after_success()
+        self.check_finished()
+
+
+class Provisions(Machines):
+    def round(self):
+        old = self.pi(self.root)
+        version = self.random.choice([it for it in VERSIONS if it != old[0]])
+        if version in old[1] and self.random.random() < 0.6:
+            self.cli("software", "remove", "--version", version, "--prefix", self.root / "prefix")
+            old = self.pi(self.root)
+
+        def command(root):
+            places = "--target", root / "agent", "--prefix", root / "prefix"
+            return "provision", self.site / f"v{version}/team", *places
+
+        self.rehearse(command)
+        target = self.root / "agent"
+        before, after = snapshot(target), snapshot(self.twin / "agent")
+        if not self.soak.interrupt("provision", self.cli, *command(self.root)):
+            if self.cli("status", "--target", target, status=None).returncode == 4:
+                self.cli("recover-operation", "--target", target)
+            self.check_whole(old, self.pi(self.twin))
+            both = snapshot(target), self.pi(self.root)[0]
+            assert both in [(before, old[0]), (after, version), (after, old[0])]
+            self.cli(*command(self.root))
+        self.soak.after_success()
+        self.check_finished()
+        assert snapshot(target) == after
+        self.cli("diff", "--exit-code", "--target", target)
+        assert not [name for name in names(target / RECORDS) if "draft" in name]
+        self.cli("restore", "--target", copy_tree(target, self.twin))
+        assert snapshot(self.twin) == before
+
+
+class Authoring(Machines):
+    """`fetch`, `lock` and `save` replace one file at a time. Each is whole, and a repeat ends it."""
+
+    def round(self):
+        version = self.random.choice(VERSIONS)
+        kind = self.random.choice(["fetch", "lock", "save"])
+        source = self.twin.with_name("agent")
+        prompts = {f"prompts/{n}.md": version * 99 for n in self.random.sample(range(12), 7)}
+        write_tree(copy_tree(source / "nothing", source), {"AGENTS.md": version} | prompts)
+        write_setup(self.root / "wish", {}, pi={"source": "standalone", "version": version})
+        self.soak.flush()
+
+        def command(root):
+            return {
+                "fetch": ("fetch", self.site / f"v{version}/team", "--into", root / "kit"),
+                "lock": ("lock", root / "wish"),
+                "save": ("save", "saved", "--target", source, "--catalog", root / "catalog"),
+            }[kind]
+
+        self.rehearse(command)
+        old, new = snapshot(self.root), snapshot(self.twin)
+        if not self.soak.interrupt(kind, self.cli, *command(self.root)):
+            found = snapshot(self.root)
+            for name in old.keys() | new.keys():
+                assert found.get(name) in (old.get(name), new.get(name)), name
+            self.cli(*command(self.root))
+        self.soak.after_success()
+        assert snapshot(self.root) == new
+
+
+def test_software(endure, cli, site):
+    endure(Versions, cli, site)
+
+
+def test_provision(endure, cli, site):
+    endure(Provisions, cli, site)
+
+
+def test_fetch_lock_save(endure, cli, site):
+    endure(Authoring, cli, site)

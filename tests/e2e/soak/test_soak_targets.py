@@ -1,0 +1,238 @@
+"""A target is the old one or the new one, and each slot restores what its change found."""
+
+import re
+
+import pytest
+
+from rig.stp import Consumer, compile_bundle
+from rig.trees import RECORDS, copy_tree, snapshot, write_setup, write_tree
+
+pytestmark = [pytest.mark.root, pytest.mark.timeout(0)]
+
+OLD_STATE = "NDDEV-PI-PROVIDER.json"
+OWN = {"AGENTS.md": "mine", "settings.json": {"theme": "mine"}, "skills/mine/SKILL.md": "mine"}
+# Up to 12 files are flushed one by one, and more at once.
+SIZES = {"few-a": 0, "few-b": 0, "many-a": 14, "many-b": 14}
+KEPT = re.compile(
+    r"\.gitignore|state\.json|pruned\.json|target\.lock|stat-cache-1|packs(/\d+\.pack)?"
+    r"|slots(/slot-\d+\.json)?|(adopted|backups)(/.+)?"
+)
+
+
+def home_of(name):
+    prompts = {f"prompts/{n % 2}/{n}.md": f"{name} {n}\n" * 99 for n in range(SIZES[name])}
+    own = {"AGENTS.md": name, "settings.json": f'{{"theme":"{name}"}}'}
+    return own | {f"skills/{name}/SKILL.md": name} | prompts
+
+
+class Targets:
+    def __init__(self, soak, aside, cli):
+        self.soak, self.random, self.aside = soak, soak.random, aside
+        self.cli = cli.with_env(PI_SETUP_SYSTEM_SETUP_CATALOG=aside / "catalog")
+        self.target, self.twin = soak.disk.root / "home/agent", aside / "twin"
+        for name in SIZES:
+            write_setup(aside / "catalog" / name, home_of(name))
+        # What each slot must give back.
+        self.slots = {}
+
+    def edit(self, files):
+        write_tree(self.target, files)
+        self.soak.flush()
+
+    def edit_something(self):
+        name = self.random.choice(["AGENTS.md", "prompts/mine.md", "skills/mine/SKILL.md"])
+        self.edit({name: self.random.randbytes(8).hex()})
+
+    def state(self, target):
+        """The files, and the setup that they count as."""
+        status = self.cli.json("status", "--target", target) if target.exists() else {}
+        files = snapshot(target, ignoring=(RECORDS, OLD_STATE))
+        return files, status.get("setup_stable_id"), status.get("written_paths") or []
+
+    def rehearse(self, *words):
+        """Runs a command undisturbed, on a copy."""
+        self.cli(*words, "--target", copy_tree(self.target, self.twin))
+        return self.state(self.twin)
+
+    def listed(self, target):
+        rows = self.cli.json("backups", "--target", target)["backups"] if target.exists() else []
+        return {row["backup_ref"]: row for row in rows}
+
+    def recover(self):
+        """Only if `status` asks for it. Recovery is interrupted too."""
+        while self.cli("status", "--target", self.target, status=None).returncode == 4:
+            if self.random.random() < 0.5:
+                self.cli("recover-operation", "--target", self.target)
+            elif self.soak.interrupt(
+                "recover", self.cli, "recover-operation", "--target", self.target
+            ):
+                self.soak.after_success()
+            else:
+                continue
+            self.cli("status", "--target", self.target)
+            return
+
+    def check_slots(self):
+        assert self.slots.keys() <= self.listed(self.target).keys()
+        copy_tree(self.target, self.twin)
+        for slot in self.listed(self.target):
+            self.cli("restore", "--backup", slot, "--target", self.twin)
+            found = self.state(self.twin)
+            assert found == self.slots.setdefault(slot, found), slot
+
+    def check_tidy(self):
+        assert [name for name in snapshot(self.target / RECORDS) if not KEPT.fullmatch(name)] == []
+
+    def change(self, new, interrupt, repeat):
+        old, earlier = self.state(self.target), self.listed(self.target)
+        if not interrupt():
+            self.recover()
+            assert self.state(self.target) in (old, new)
+            has_worked = self.state(self.target) == new
+            self.note_slots(earlier, old)
+            earlier = self.listed(self.target)
+            repeat()
+            self.note_slots(earlier, new if has_worked else old)
+        else:
+            self.note_slots(earlier, old)
+        self.soak.after_success()
+        self.cli("status", "--target", self.target)
+        assert self.state(self.target) == new
+        assert old == new or old in self.slots.values()
+        self.check_slots()
+        self.check_tidy()
+
+    def note_slots(self, earlier, found):
+        for slot, row in self.listed(self.target).items():
+            if slot not in earlier and row["operation"] != "recover":
+                self.slots[slot] = found
+
+
+class Changes(Targets):
+    def round(self):
+        if self.random.random() < 0.4:
+            self.edit_something() if self.slots else self.edit(OWN)
+        setup = self.random.choice([*SIZES])
+        lines = [f"install {setup}"]
+        if self.slots:
+            slot = self.random.choice([*self.slots])
+            lines += [f"select {setup}", f"select {setup} --exact", "remove", "backup"]
+            lines += [f"restore --backup {slot}"] * 2
+        words = self.random.choice(lines).split()
+        kind = setup[:3] if setup in words else words[0]
+        self.change(
+            self.rehearse(*words),
+            lambda: self.soak.interrupt(kind, self.cli, *words, "--target", self.target),
+            lambda: self.cli(*words, "--target", self.target),
+        )
+
+
+class Applies(Targets):
+    def __init__(self, soak, aside, cli, bundles):
+        super().__init__(soak, aside, cli)
+        self.bundles = bundles
+        self.consumer, self.understudy = (Consumer(cli.path, it) for it in (self.target, self.twin))
+        self.edit(OWN)
+
+    def round(self):
+        if self.random.random() < 0.3:
+            self.edit_something()
+        bundle = self.random.choice(self.bundles)
+        requests = [("install", bundle), ("replace", bundle)]
+        if self.slots:
+            requests += [("remove",), ("backup",)]
+            requests += [("restore", None, self.random.choice([*self.slots]))]
+        request = self.random.choice(requests)
+        copy_tree(self.target, self.twin)
+        self.understudy.perform(*request)
+        order = self.consumer.order(*request)
+        words = self.consumer.words("apply-operation", *order.apply_arguments(order.plan()))
+        self.change(
+            self.state(self.twin),
+            lambda: self.soak.interrupt("apply", self.cli, *words),
+            lambda: self.consumer.perform(*request),
+        )
+
+
+class Takeovers(Targets):
+    def __init__(self, soak, aside, cli, old_target):
+        super().__init__(soak, aside, cli)
+        self.old_target = old_target
+        copy_tree(old_target, self.target)
+        self.new = self.rehearse("adopt")
+        *imported, _ = sorted(self.listed(self.twin))
+        self.imported = {}
+        for slot in imported:
+            self.rehearse("adopt")
+            self.cli("restore", "--backup", slot, "--target", self.twin)
+            self.imported[slot] = self.state(self.twin)
+
+    def round(self):
+        copy_tree(self.old_target, self.target)
+        self.soak.flush()
+        if not self.soak.interrupt("adopt", self.cli, "adopt", "--target", self.target):
+            assert snapshot(self.target, ignoring=(RECORDS, OLD_STATE)) == self.new[0]
+            if self.cli("adopt", "--target", self.target, status=None).returncode == 4:
+                self.cli("recover-operation", "--target", self.target)
+                self.cli("adopt", "--target", self.target)
+        self.soak.after_success()
+        assert self.state(self.target) == self.new
+        assert not (self.target / OLD_STATE).exists()
+        ours, theirs = self.target / RECORDS, self.old_target / RECORDS
+        assert snapshot(ours / "backups") == snapshot(theirs / "backups")
+        assert snapshot(ours / "adopted")[OLD_STATE] == snapshot(self.old_target)[OLD_STATE]
+        assert self.listed(self.target)["slot-000000000002"]["hold_reason"] == "known good"
+        for slot in self.listed(self.target):
+            assert self.rehearse("restore", "--backup", slot) == self.imported.get(slot, self.new)
+        self.check_tidy()
+
+
+class Prunes(Targets):
+    def round(self):
+        for _ in range(self.random.randint(1, 3)):
+            self.edit({"prompts/mine.md": self.random.randbytes(8).hex()})
+            found, setup = self.state(self.target), self.random.choice([*SIZES])
+            words = self.random.choice([["backup"], ["install", setup]])
+            if slot := self.cli.json(*words, "--target", self.target)["backup_ref"]:
+                self.slots[slot] = found
+        words = ["prune", "--keep", str(self.random.randrange(3))]
+        if self.slots and self.random.random() < 0.3:
+            slot = self.random.choice([*self.slots])
+            words = ["release" if self.listed(self.target)[slot]["held"] else "hold"]
+            words += ["--backup", slot]
+        state, old = self.rehearse(*words), self.listed(self.target)
+        new, packs = self.listed(self.twin), snapshot(self.twin / RECORDS / "packs").keys()
+        if not self.soak.interrupt(words[0], self.cli, *words, "--target", self.target):
+            left = self.listed(self.target)
+            assert new.keys() <= left.keys() <= old.keys()
+            self.slots = {slot: self.slots[slot] for slot in left}
+            self.check_slots()
+            self.cli(*words, "--target", self.target)
+        self.soak.after_success()
+        assert self.listed(self.target) == new
+        assert self.state(self.target) == state
+        assert snapshot(self.target / RECORDS / "packs").keys() == packs
+        self.slots = {slot: self.slots[slot] for slot in new}
+        self.check_slots()
+        self.check_tidy()
+
+
+def test_setup_changes(endure, cli):
+    endure(Changes, cli)
+
+
+def test_protocol(endure, cli, tmp_path):
+    endure(Applies, cli, [compile_bundle(tmp_path / name, home_of(name)) for name in SIZES])
+
+
+def test_adopt(endure, cli, old_provider, target):
+    write_tree(target, OWN)
+    old_provider("install", "baseline", "--target", target)
+    old_provider("select", "full-auto", "--target", target)
+    hold = ["--backup", "slot-000000000002", "--reason", "known good"]
+    old_provider("hold", *hold, "--target", target)
+    endure(Takeovers, cli, target)
+
+
+def test_prune(endure, cli):
+    endure(Prunes, cli)
