@@ -47,7 +47,9 @@ SECCOMP, SET_MODE_FILTER, NEW_LISTENER = (317, 277)[COLUMN], 1, 8
 LOAD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 ALLOW, NOTIFY = 0x7FFF0000, 0x7FC00000
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
+PIDFD_OPEN = 434
 PATIENCE_MS = 60_000
+LIBC = ctypes.CDLL(None)
 
 
 @dataclass
@@ -63,7 +65,7 @@ def hold_steps(report_to: socket.socket) -> None:
     lines = [(LOAD, 0, 0, 0), *tests, (RETURN, 0, 0, ALLOW), (RETURN, 0, 0, NOTIFY)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in lines))
     program = struct.pack("HP", len(lines), ctypes.addressof(code))
-    listener = ctypes.CDLL(None).syscall(SECCOMP, SET_MODE_FILTER, NEW_LISTENER, program)
+    listener = LIBC.syscall(SECCOMP, SET_MODE_FILTER, NEW_LISTENER, program)
     socket.send_fds(report_to, [b"."], [listener])
 
 
@@ -86,7 +88,7 @@ class Stepper:
 
     def steps(self) -> Iterator[Step]:
         """Yields each step before it is taken, until the program and all that it started end."""
-        ended, events = os.pidfd_open(self.process.pid), select.poll()
+        ended, events = LIBC.syscall(PIDFD_OPEN, self.process.pid, 0), select.poll()
         events.register(self.listener)
         events.register(ended)
         try:
