@@ -150,7 +150,7 @@ impl ToolCall {
         let action: Action = self.param("action")?;
         let open = || engine.open(&self.param::<String>("id")?);
         let record = match action {
-            Action::List => return now(json!({"workflows": engine.index()?.workflows})),
+            Action::List => return now(json!({"workflows": engine.list()?})),
             Action::Plan | Action::Run | Action::Start => {
                 let (mut plan, view) = engine.plan(Request::parse(&self.params)?)?;
                 if action == Action::Plan || engine.is_dry_run {

@@ -104,7 +104,7 @@ fn workflow(command: WorkflowCommand, output: &mut Output) -> Result<u8> {
         WorkflowCommand::Cancel(ref change) => steer(change, Engine::cancel, output),
         WorkflowCommand::AcceptPolicy(ref change) => steer(change, Engine::accept_policy, output),
         WorkflowCommand::List => {
-            show::list(&Engine::new(Host::default())?.index()?.workflows, output);
+            show::list(&Engine::new(Host::default())?.list()?, output);
             Ok(0)
         }
         WorkflowCommand::Status { id, exit_code } => {

@@ -92,6 +92,22 @@ impl Engine {
         Ok(index)
     }
 
+    /// The index, corrected: a crash may have come between its line and the journal's.
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let mut workflows = self.index()?.workflows;
+        workflows.retain_mut(|listed| {
+            if listed.state.has_ended() {
+                return true;
+            }
+            match self.open(&listed.id).and_then(|record| record.read(|it| it.state)) {
+                Ok(state) => listed.state = state,
+                Err(fault) => return fault.code != Code::NotFound,
+            }
+            true
+        });
+        Ok(workflows)
+    }
+
     /// Checks a request against the checkout and the operator's files. It stores nothing.
     pub fn plan(&self, mut request: Request) -> Result<(Plan, PlanView)> {
         if operator::depth() >= MAX_DEPTH {

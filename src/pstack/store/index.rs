@@ -57,10 +57,7 @@ impl Index {
         // The break comes first, and so also ends a line that a crash cut short.
         let line = format!("\n{}", serde_json::to_string(listed).expect("a line serialises"));
         file.write_all(line.as_bytes()).at("write", &path)?;
-        // An ending that is lost only makes a reader look at the journal.
-        if !listed.state.has_ended() {
-            Flush::expecting(1).file(&file, &path)?;
-        }
-        Ok(())
+        let flush = Flush::expecting(1);
+        Ok(flush.file(&file, &path).and_then(|()| flush.finish(&dir))?)
     }
 }

@@ -93,7 +93,8 @@ impl Store {
             let path = records.path_of(".gitignore");
             let mut file = records.open_log(".gitignore")?;
             std::io::Write::write_all(&mut file, b"*\n").at("write", &path)?;
-            Flush::expecting(1).file(&file, &path)?;
+            let flush = Flush::expecting(1);
+            flush.file(&file, &path).and_then(|()| flush.finish(&records))?;
         }
         records.ensure_dir(folder.name(), 0o700)?;
         records.sync()?;
