@@ -20,11 +20,6 @@ struct File {
 }
 
 #[derive(Deserialize)]
-struct Versioned {
-    schema_version: u64,
-}
-
-#[derive(Deserialize)]
 struct Group {
     hash: Digest,
     tools: Vec<Named>,
@@ -79,9 +74,7 @@ impl Catalog {
     pub fn read(path: &Path, has_shell: bool) -> Result<Self> {
         let bytes = std::fs::read(path).at("read", path)?;
         let bytes = text::strip_bom(&bytes);
-        if let Ok(Versioned { schema_version: version @ 2.. }) = serde_json::from_slice(bytes) {
-            return Err(sealed::newer_format(path, version));
-        }
+        sealed::refuse_newer(bytes, path, 1)?;
         let File { version, standard, shell } = serde_json::from_slice(bytes).map_err(|cause| {
             Error::new(Reason::InvalidJson, format!("{}: {cause}", path.display()))
                 .hinted("run `pi-setup-system reinstall`")

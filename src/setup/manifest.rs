@@ -54,11 +54,6 @@ impl std::fmt::Display for PiSource {
     }
 }
 
-#[derive(Deserialize)]
-struct Versioned {
-    schema_version: Option<u64>,
-}
-
 impl Manifest {
     pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
         let invalid = |cause: &dyn std::fmt::Display| {
@@ -67,9 +62,7 @@ impl Manifest {
         let text =
             document::decode(bytes, path).map_err(|error| error.because(Reason::InvalidSetup))?;
         document::check_strict(text, path).map_err(|error| error.because(Reason::InvalidSetup))?;
-        if let Ok(Versioned { schema_version: Some(version @ 2..) }) = serde_json::from_str(text) {
-            return Err(sealed::newer_format(path, version));
-        }
+        sealed::refuse_newer(text.as_bytes(), path, SCHEMA_VERSION)?;
         // Other tools keep keys of their own here, but a misspelt key must not pass for one.
         let keys: BTreeMap<String, IgnoredAny> =
             serde_json::from_str(text).map_err(|cause| invalid(&cause))?;

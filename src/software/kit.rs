@@ -65,12 +65,12 @@ pub fn open(setup: &Listed) -> Result<Option<(PathBuf, Record)>> {
 }
 
 fn parse(bytes: &[u8], path: &Path) -> Result<Record> {
-    match serde_json::from_slice(sys::text::strip_bom(bytes)) {
-        Ok(Record { schema_version: newer @ 2.., .. }) => Err(sealed::newer_format(path, newer)),
-        Ok(record) => Ok(record),
-        Err(cause) => Err(Error::new(Reason::InvalidSetup, format!("{}: {cause}", path.display()))
-            .hinted("fetch the kit again, into a new folder")),
-    }
+    let bytes = sys::text::strip_bom(bytes);
+    sealed::refuse_newer(bytes, path, SCHEMA_VERSION)?;
+    serde_json::from_slice(bytes).map_err(|cause| {
+        Error::new(Reason::InvalidSetup, format!("{}: {cause}", path.display()))
+            .hinted("fetch the kit again, into a new folder")
+    })
 }
 
 /// Makes `into` a kit for `platforms`, fetching only what it lacks.

@@ -49,6 +49,18 @@ pub fn read<T: DeserializeOwned>(dir: &Dir, name: &str) -> Result<Option<T>> {
     serde_json::from_str(envelope.record.get()).map_err(|cause| damaged(&cause))
 }
 
+/// For plain JSON with a `schema_version`. Only that is read, as a newer file may have any shape.
+pub fn refuse_newer(json: &[u8], path: &Path, known: u64) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Schema {
+        schema_version: u64,
+    }
+    match serde_json::from_slice(json) {
+        Ok(Schema { schema_version: found }) if found > known => Err(newer_format(path, found)),
+        _ => Ok(()),
+    }
+}
+
 pub fn newer_format(path: &Path, found: u64) -> Error {
     let message =
         format!("{} has format {found}, which is newer than this release reads", path.display());

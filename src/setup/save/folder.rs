@@ -134,7 +134,7 @@ impl Folder {
 
         let mut changes = BTreeMap::new();
         let incoming = differing(&found, &wanted, &RelPath::ROOT, &mut changes);
-        let has_leftovers = [DRAFT, LOCK].iter().any(|name| found.get(name).is_some());
+        let has_leftovers = [DRAFT, LOCK].iter().any(|name| self.path.join(name).exists());
         if !dry_run && (has_leftovers || !changes.is_empty()) {
             let dir = Dir::create_all(&self.path, &mut Vec::new())?;
             let lock = Lock::acquire(&dir, LOCK, LockMode::Exclusive, Duration::ZERO)?;
@@ -179,15 +179,11 @@ impl Folder {
             return Ok(Record::default());
         };
         let text = document::decode(&bytes, &path)?;
-        match serde_json::from_str::<Record>(text) {
-            Ok(record) if record.schema_version > FORMAT => {
-                Err(sealed::newer_format(&path, record.schema_version))
-            }
-            other => other.map_err(|cause| {
-                Error::new(Reason::Damaged, format!("{} is damaged: {cause}", path.display()))
-                    .hinted("get it back from git, or delete it")
-            }),
-        }
+        sealed::refuse_newer(text.as_bytes(), &path, FORMAT)?;
+        serde_json::from_str(text).map_err(|cause| {
+            Error::new(Reason::Damaged, format!("{} is damaged: {cause}", path.display()))
+                .hinted("get it back from git, or delete it")
+        })
     }
 
     /// A file may change only if it is as `save` wrote it, or as the target once got it.
