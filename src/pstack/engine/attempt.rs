@@ -1,6 +1,6 @@
 //! One attempt at a node: its checkout, its agent, the check of what it changed, and its gates.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Engine;
 use super::agent::Agent;
@@ -18,7 +18,7 @@ use crate::pstack::store::workflow::{
     Call, CallState, Change, End, Start, Workflow, WorkflowState,
 };
 use crate::pstack::store::{Folder, lock_name};
-use crate::sys::{self, Context, Lock, LockMode, progress};
+use crate::sys::{self, Context, Dir, Flush, Lock, LockMode, progress};
 
 pub struct Attempt<'a> {
     pub engine: &'a Engine,
@@ -85,6 +85,9 @@ impl Attempt<'_> {
         }
         if end.error.is_none() && workflow.plan.course.committed.contains(&call.node.key) {
             end.error = commit(call, &start, &mut end).err();
+        }
+        if end.error.is_none() && call.node.profile.writes() {
+            end.error = flush_checkout(&start.cwd).err();
         }
         self.note_strays(call, &start, end.error.is_none())?;
         let state = match end.error.as_ref().map(|fault| fault.code) {
@@ -194,6 +197,7 @@ impl Attempt<'_> {
         add.with(|git| git.arg(&path).arg("HEAD")).bytes()?;
         drop(turn);
         Git::new(&path, "reset", &["--hard", "--quiet", "--no-recurse-submodules"]).bytes()?;
+        flush_checkout(&workflow.plan.cwd).and_then(|()| flush_checkout(&path))?;
         Ok((sys::canonical(&path).at("resolve", &path)?, Some(branch)))
     }
 
@@ -217,6 +221,11 @@ impl Attempt<'_> {
         };
         agent.run(&prompt::task(workflow, self.index, is_resumed))
     }
+}
+
+/// Neither git nor an agent flushes its files, and the journal must not outlive what it speaks of.
+fn flush_checkout(path: &Path) -> Result<()> {
+    Ok(Flush::expecting(usize::MAX).finish(&Dir::open(path)?)?)
 }
 
 /// Makes the node's work a commit, so that its evidence speaks for that commit.
