@@ -23,7 +23,7 @@ def enter_private_namespace() -> None:
 def mounted(at: Path, *source: Word) -> Iterator[Path]:
     enter_private_namespace()
     if not at.exists():
-        at.mkdir(parents=True)
+        at.mkdir(parents=True, exist_ok=True)
     subprocess.run(["mount", "--no-mtab", *source, at], check=True)
     try:
         yield at

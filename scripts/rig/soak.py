@@ -35,8 +35,8 @@ class Soak:
         self.output = ""
         self.log: list[str] = []
         self.late_cut_share = 0.3
-        # Is told the number of each flush of a command. It serves to test the rig itself.
-        self.skips_flush: Callable[[int], bool] = lambda _: False
+        # Makes every flush do nothing, to show that a scenario can see a loss.
+        self.skips_flushes = False
         self.most_steps: dict[str, int] = {}
         self.mount = ExitStack()
 
@@ -56,7 +56,8 @@ class Soak:
                 if self.wanted - self.counts:
                     scenario.round()
         except Exception as error:
-            error.add_note("\n".join(["On this disk:", *self.log]))
+            story = "\n".join(["On this disk:", *self.log])
+            error.add_note(story.replace(f"{self.scratch.parent}/", ""))
             raise
 
     def boot(self, image: bytes) -> None:
@@ -76,18 +77,17 @@ class Soak:
     def interrupt(self, kind: str, program: Program, *args: Word) -> bool:
         """Says whether the command outlived the fault that was meant for it, and succeeded.
 
+        A fault counts only if it ends the command, while that waits to take a step.
         Commands of one `kind` take about as many steps. The first runs to its end, to count them.
         """
         missing = [*(self.wanted - self.counts).elements()]
         fault = self.random.choice(missing or [KILL])
         fatal = self.random.randint(1, self.most_steps[kind]) if kind in self.most_steps else 0
-        image, flushes, number, last = None, 0, 0, ""
+        image, number, last = None, 0, ""
         with tempfile.TemporaryFile(dir=self.scratch) as output:
             stepper = Stepper(program, args, output)
             for number, step in enumerate(stepper.steps(), 1):
-                if step.call in FLUSHES:
-                    flushes += 1
-                    step.is_skipped = self.skips_flush(flushes)
+                step.is_skipped = self.skips_flushes and step.call in FLUSHES
                 if number == fatal and missing:
                     image, last = self.what_a_cut_leaves() if fault == CUT else None, step.call
                     stepper.process.kill()

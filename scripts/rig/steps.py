@@ -12,7 +12,7 @@ import select
 import socket
 import struct
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
@@ -37,7 +37,6 @@ OTHERS = {
     "unlinkat": (263, 35),
     "symlinkat": (266, 36),
     "fchmod": (91, 52),
-    "exit_group": (231, 94),
 }
 COLUMN = int(platform.machine() == "aarch64")
 NAMES = {row[COLUMN]: name for name, row in (FLUSHES | OTHERS).items() if row[COLUMN]}
@@ -86,7 +85,7 @@ class Stepper:
             )
             [self.listener] = socket.recv_fds(ours, 1, 1)[1]
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Generator[Step]:
         """Yields each step before it is taken, until the program and all that it started end."""
         ended, events = LIBC.syscall(PIDFD_OPEN, self.process.pid, 0), select.poll()
         events.register(self.listener)

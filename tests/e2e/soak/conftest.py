@@ -1,4 +1,4 @@
-"""Random kills and power cuts, a few for each feature. docs/format.md says how to run thousands."""
+"""Random kills and power cuts, a few for each feature. scripts/soak.sh runs a thousand."""
 
 import math
 import os
@@ -12,6 +12,7 @@ from rig.soak import CUT, KILL, LATE_CUT, Soak
 FEATURES = 10
 KILLS = int(os.environ.get("PI_SETUP_SYSTEM_SOAK", "30"))
 SEED = os.environ.get("PI_SETUP_SYSTEM_SOAK_SEED", "1")
+CONTROL = "losses seen without flushes"
 
 
 @pytest.fixture(params=["as-built", "without-flushes"])
@@ -22,29 +23,38 @@ def endure(request, tmp_path):
     """
     feature = request.node.originalname.removeprefix("test_")
 
-    def endure(scenario, *more):
-        def play(soak):
-            soak.run(lambda aside: scenario(soak, aside, *more))
+    def as_built(scenario, *more):
+        kills = math.ceil(KILLS / FEATURES)
+        soak = Soak(scratch, f"{feature} {SEED}", kills, math.ceil(kills / 10))
+        soak.run(lambda aside: scenario(soak, aside, *more))
+        return dict(soak.counts)
 
-        if request.param == "as-built":
-            kills = math.ceil(KILLS / FEATURES)
-            play(soak := Soak(scratch, f"{feature} {SEED}", kills, math.ceil(kills / 10)))
-            request.node.user_properties.append(("soak", (feature, dict(soak.counts))))
-        else:
-            soak = Soak(scratch, feature, kills=0, cuts=10)
-            soak.skips_flush, soak.late_cut_share = lambda _: True, 1
-            with pytest.raises(AssertionError) as loss:
-                play(soak)
-            assert soak.counts, loss.value
+    def without_flushes(scenario, *more):
+        soak = Soak(scratch, feature, kills=0, cuts=10)
+        soak.skips_flushes, soak.late_cut_share = True, 1
+        with pytest.raises(AssertionError) as loss:
+            soak.run(lambda aside: scenario(soak, aside, *more))
+        print(loss.exconly())
+        assert soak.counts, "it failed before any cut"
+        return {CONTROL: 1}
+
+    def endure(scenario, *more):
+        play = as_built if request.param == "as-built" else without_flushes
+        request.node.user_properties.append(("soak", (feature, play(scenario, *more))))
 
     with tmpfs(tmp_path / "scratch", "size=256m") as scratch:
         yield endure
 
 
 def pytest_terminal_summary(terminalreporter):
-    passed = terminalreporter.getreports("passed")
-    rows = [row for report in passed for name, row in report.user_properties if name == "soak"]
-    total = sum((Counter(counts) for _, counts in rows), Counter())
-    for feature, counts in [*rows, (f"{len(rows)} of {FEATURES} features", total)] if rows else []:
-        cells = (f"{counts.get(fault, 0):6} {fault}" for fault in (KILL, CUT, LATE_CUT))
-        terminalreporter.line(f"{feature:20}{''.join(cells)}")
+    rows = {}
+    for report in terminalreporter.getreports("passed"):
+        for feature, counts in (row for name, row in report.user_properties if name == "soak"):
+            rows.setdefault(feature, Counter()).update(counts)
+    if not rows:
+        return
+    columns = KILL, CUT, LATE_CUT, CONTROL
+    terminalreporter.line("  ".join([f"seed {SEED}".ljust(16), *columns]))
+    for feature, counts in [*sorted(rows.items()), ("total", sum(rows.values(), Counter()))]:
+        cells = (str(counts[column]).rjust(len(column)) for column in columns)
+        terminalreporter.line("  ".join([feature.ljust(16), *cells]))

@@ -84,7 +84,8 @@ class Backups:
         words = self.words("restore", "all", self.out, "--overwrite")
         if not self.soak.interrupt("restore", self.cli, *words):
             found = files_in(self.out)
-            assert all(found.get(name) in (old.get(name), new[name]) for name in new)
+            assert all(found[name] in (old.get(name), new[name]) for name in new.keys() & found)
+            assert set(old.values()) <= set(found.values())
             self.cli(*words)
         self.soak.after_success()
         found = files_in(self.out)

@@ -13,8 +13,8 @@ from rig.trees import snapshot, write_tree
 
 pytestmark = [pytest.mark.root, pytest.mark.timeout(0)]
 
-# Work that an agent has not flushed is not pstack's to keep, so this one flushes its own.
-WRITER = "echo 42 > src/answer; echo $$ > src/$key; sync src/answer src/$key src; report"
+# Like Pi, it flushes nothing.
+WRITER = "echo 42 > src/answer; echo $$ > src/$key; report"
 
 
 class Workflows:
@@ -40,7 +40,9 @@ class Workflows:
         return len(file.read_text().splitlines()) if file.exists() else 0
 
     def listed(self):
-        return {row["id"]: row["state"] for row in self.project.json("workflow", "list")["workflows"]}
+        return {
+            row["id"]: row["state"] for row in self.project.json("workflow", "list")["workflows"]
+        }
 
     def check_ledgers(self):
         for (workflow, key), seen in self.ledgers.items():
@@ -76,8 +78,9 @@ class Workflows:
                 self.cli("pstack", *words)
                 break
         self.soak.after_success()
-        [workflow] = self.listed().keys() - earlier.keys()
-        assert self.listed() == earlier | {workflow: "completed"}
+        listed = self.listed()
+        workflow = min(listed.keys() - earlier.keys(), default="the new one")
+        assert listed == earlier | {workflow: "completed"}
         assert self.project.json("workflow", "status", workflow)["verification"] == "verified"
         assert finished == {key: self.prompts(key) for key in finished}
         self.ledgers = {(workflow, key): [] for key in "ab"} | self.ledgers

@@ -2,14 +2,12 @@
 
 import base64
 import hashlib
-import http.server
 import tarfile
-import threading
 from dataclasses import replace
-from functools import partial
 
 import pytest
 
+from rig.servers import serving
 from rig.software import write_release
 from rig.trees import RECORDS, copy_tree, snapshot, write_setup, write_tree
 
@@ -19,12 +17,9 @@ VERSIONS = ["7.0.0", "8.0.0", "9.0.0"]
 
 
 def names(folder):
-    return {name for name in snapshot(folder) if not name.endswith("stat-cache-1")}
-
-
-class Quiet(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
+    """Without caches, and without the staging folder, which the next change clears."""
+    found = snapshot(folder, ignoring=[".pi-software/staging"])
+    return {name for name in found if not name.endswith("stat-cache-1")}
 
 
 @pytest.fixture
@@ -57,12 +52,8 @@ def site(tmp_path):
 
 @pytest.fixture
 def cli(cli, site):
-    handler = partial(Quiet, directory=site)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        address = f"http://127.0.0.1:{server.server_port}"
+    with serving(site) as address:
         yield cli.with_env(PI_SETUP_SYSTEM_PI_RELEASES=address, npm_config_registry=address)
-        server.shutdown()
 
 
 class Machines:
@@ -80,6 +71,7 @@ class Machines:
     def pi(self, root):
         """What `bin/pi` says that it is, and the files of each version."""
         launcher = replace(self.cli, path=root / "prefix/bin/pi")
+        assert not launcher.path.exists() or launcher.path.read_text().startswith("#!")
         runs = launcher("--version").stdout.strip() if launcher.path.exists() else None
         shown = self.cli.json("software", "--prefix", root / "prefix")
         assert shown["current"] == runs
@@ -96,10 +88,11 @@ class Machines:
         assert versions.items() <= (old[1] | new[1]).items()
 
     def check_finished(self):
+        prefixes = self.root / "prefix", self.twin / "prefix"
+        assert names(prefixes[0]) == names(prefixes[1])
+        self.soak.after_success()
         assert self.pi(self.root) == self.pi(self.twin)
-        ours, theirs = (root / "prefix" for root in (self.root, self.twin))
-        assert names(ours) == names(theirs)
-        assert len({self.cli.json("software", "--prefix", it)["previous"] for it in (ours, theirs)}) == 1
+        assert len({self.cli.json("software", "--prefix", it)["previous"] for it in prefixes}) == 1
 
 
 class Versions(Machines):
@@ -121,7 +114,6 @@ class Versions(Machines):
         if not self.soak.interrupt(kind, self.cli, *command(self.root)):
             self.check_whole(old, self.pi(self.twin))
             self.cli(*command(self.root))
-        self.soak.after_success()
         self.check_finished()
 
 
@@ -147,7 +139,6 @@ class Provisions(Machines):
             both = snapshot(target), self.pi(self.root)[0]
             assert both in [(before, old[0]), (after, version), (after, old[0])]
             self.cli(*command(self.root))
-        self.soak.after_success()
         self.check_finished()
         assert snapshot(target) == after
         self.cli("diff", "--exit-code", "--target", target)
@@ -157,7 +148,7 @@ class Provisions(Machines):
 
 
 class Authoring(Machines):
-    """`fetch`, `lock` and `save` replace one file at a time. Each is whole, and a repeat ends it."""
+    """`fetch`, `lock` and `save` replace whole files, one at a time. A repeat ends the job."""
 
     def round(self):
         version = self.random.choice(VERSIONS)
@@ -182,8 +173,9 @@ class Authoring(Machines):
             for name in old.keys() | new.keys():
                 assert found.get(name) in (old.get(name), new.get(name)), name
             self.cli(*command(self.root))
-        self.soak.after_success()
         assert snapshot(self.root) == new
+        self.soak.after_success()
+        assert new.items() <= snapshot(self.root).items()
 
 
 def test_software(endure, cli, site):

@@ -15,7 +15,7 @@ OWN = {"AGENTS.md": "mine", "settings.json": {"theme": "mine"}, "skills/mine/SKI
 SIZES = {"few-a": 0, "few-b": 0, "many-a": 14, "many-b": 14}
 KEPT = re.compile(
     r"\.gitignore|state\.json|pruned\.json|target\.lock|stat-cache-1|packs(/\d+\.pack)?"
-    r"|slots(/slot-\d+\.json)?|(adopted|backups)(/.+)?"
+    r"|slots(/slot-\d+\.json)?|(adopted|backups)(/.+)?|written-fields\.json"
 )
 
 
