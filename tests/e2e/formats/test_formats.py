@@ -1,0 +1,207 @@
+"""Every release opens what earlier ones stored, and refuses what a later one did.
+
+Each archive here is a small machine as one release left it. docs/format.md says how to add one.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from machine import AGENT, EXPECTED, PREFIX, ROOT, SESSION, enter, write_archive
+
+from rig import s3, tools
+from rig.mounts import tmpfs
+from rig.trees import RECORDS, snapshot, write_tree
+
+pytestmark = pytest.mark.root
+
+HERE = Path(__file__).parent
+KEPT = sorted(HERE.glob("*.tar.xz"))
+
+
+@contextmanager
+def empty_machine():
+    with tmpfs(ROOT, "size=64m,mode=755"), s3.network():
+        yield
+
+
+@contextmanager
+def unpacked(archive, binary):
+    with empty_machine():
+        with tarfile.open(archive) as content:
+            content.extractall(ROOT, filter="fully_trusted")
+        yield enter(binary)
+
+
+@pytest.fixture(scope="session")
+def fresh(binary, tmp_path_factory):
+    archive, npm_folder = tmp_path_factory.mktemp("formats") / "fresh", tools.program("node").parent
+    tools.folder("pi")
+    with empty_machine():
+        write_archive(binary, npm_folder, archive)
+    return archive
+
+
+@pytest.fixture(params=[None, *KEPT], ids=lambda kept: kept.name if kept else "fresh")
+def cli(request, binary):
+    with unpacked(request.param or request.getfixturevalue("fresh"), binary) as cli:
+        yield cli
+
+
+def test_this_release_has_its_archive(binary, request):
+    version = subprocess.check_output([binary, "--version"], text=True).split()[1]
+    archive = HERE / f"{version}.tar.xz"
+    if "PI_SETUP_SYSTEM_KEEP_FORMATS" in os.environ:
+        shutil.copy(request.getfixturevalue("fresh"), archive)
+    assert archive.exists(), "docs/format.md says how to add it"
+
+
+def is_like(name, target=AGENT):
+    return snapshot(target) == snapshot(EXPECTED / name)
+
+
+def test_state_slots_and_packs(cli):
+    cli("check", "--target", AGENT, status=None)
+    cli("diff", "--exit-code", "--target", AGENT)
+    held = next(
+        it for it in cli.json("backups", "--target", AGENT)["backups"] if "2" in it["backup_ref"]
+    )
+    assert held["hold_reason"] == "known good"
+    shutil.rmtree(AGENT / "packages")
+    for line, name in [
+        ("reinstall", "team"),
+        ("remove", "own"),
+        ("prune --keep 0", "own"),
+        ("restore --backup 2", "team"),
+        ("restore --backup 1", "own"),
+    ]:
+        cli(*line.split(), "--target", AGENT)
+        assert is_like(name), line
+
+
+def test_an_interrupted_change(cli):
+    target = ROOT / "interrupted"
+    assert not is_like("team", target)
+    cli("status", "--target", target, status=4)
+    cli("recover-operation", "--target", target)
+    assert is_like("team", target)
+
+
+def test_setups_and_locks(cli):
+    cli, before = (
+        cli.with_env(PI_SETUP_SYSTEM_SETUP_CATALOG=ROOT / "catalog"),
+        snapshot(ROOT / "catalog"),
+    )
+    for setup in "team", "solo":
+        cli("lock", f"catalog/{setup}", "--offline")
+    assert snapshot(ROOT / "catalog") == before
+
+
+def test_a_saved_setup(cli):
+    """Its record is what tells a file that `save` wrote from one that a person did."""
+    source = write_tree(ROOT / "source", {"AGENTS.md": "second\n"})
+    cli("save", "saved", "--target", source, "--catalog", "catalog")
+    assert (ROOT / "catalog/saved/home/AGENTS.md").read_text() == "second\n"
+
+
+def test_a_kit(cli):
+    shutil.copytree(EXPECTED / "own", target := ROOT / "new", symlinks=True)
+    places = "--target", target, "--prefix", ROOT / "new-prefix"
+    cli("provision", "./kit", *places, "--node", ROOT / "node", "--offline")
+    found, expected = snapshot(target), snapshot(EXPECTED / "team")
+    # A helper's folder is named for the machine.
+    assert {it for it in found.items() ^ expected.items() if "/tool-" not in it[0]} == set()
+    assert [it.read_text() for it in target.glob("packages/helpers/*/tool")] == ["a helper"]
+    assert cli("launch", *places).stdout == "9.0.0\n"
+
+
+def test_a_prefix(cli):
+    cli("software", "verify", "--prefix", PREFIX)
+    assert cli("launch", "--target", AGENT, "--prefix", PREFIX).stdout == "9.0.0\n"
+    cli("rollback", "--prefix", PREFIX)
+    assert replace(cli, path=PREFIX / "bin/pi")().stdout == "8.0.0\n"
+    (PREFIX / "8.0.0/pi/README.md").unlink()
+    assert "README.md" in cli("software", "verify", "--prefix", PREFIX, status=1).stdout
+
+
+def test_baks_state_and_archive(cli):
+    session, target = ROOT / "pi/sessions/shop" / SESSION, ("--target", ROOT / "pi")
+    assert "laptop/0199a3f2" in cli("bak", "search", "checkout", *target).stdout
+    assert "Nothing to do" in cli("bak", "backup", *target).stdout
+    session.write_text(session.read_text() + '{"type": "message"}\n')
+    cli("bak", "backup", *target)
+    cli.with_env(HOME=ROOT / "stranger")("bak", "restore", "all", "out", *target)
+    assert (ROOT / "out" / SESSION).read_text() == session.read_text()
+
+
+def contains(whole, part):
+    """A later release may add keys."""
+    if isinstance(part, dict):
+        return all(key in whole and contains(whole[key], part[key]) for key in part)
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return whole == part
+
+
+def test_pstacks_journals_and_export(cli):
+    ids = json.loads((EXPECTED / "workflows.json").read_text())
+    listed = cli.json("pstack", "workflow", "list")["workflows"]
+    assert {row["state"]: row["id"] for row in listed} == ids
+    cli("pstack", "workflow", "status", ids["completed"], "--exit-code")
+    cli("pstack", "export", "export.json")
+    now, then = (json.loads((it / "export.json").read_text()) for it in (ROOT, EXPECTED))
+    assert all(then[table] for table in ("ledgers", "evidence", "briefs", "approvals", "frontiers"))
+    assert contains(now, then)
+    assert cli.json("pstack", "workflow", "resume", ids["paused"])["verification"] == "verified"
+
+
+SERVE = f"computer-use serve --target {AGENT} --tools tools.json"
+
+
+def test_the_desktops_tools(cli):
+    reply = cli(*SERVE.split(), stdin='{"call": {"tool": "unknown", "arguments": {}}}\n').stdout
+    assert "get_app_state" in reply
+
+
+STORE = "home/.pi/agent/pstack-native/records"
+# Packs and bak's manifests are not JSON: tests/engine/damage.rs and tests/bak/damage.rs have them.
+READERS = {
+    f"agent/{RECORDS}/state.json": f"remove --target {AGENT}",
+    f"agent/{RECORDS}/slots/*1.json": f"prune --keep 0 --target {AGENT}",
+    f"interrupted/{RECORDS}/journal.json": f"recover-operation --target {ROOT}/interrupted",
+    "catalog/solo/setup.json": f"install catalog/solo --target {AGENT}",
+    "catalog/solo/setup.lock.json": "lock catalog/solo --update --offline",
+    "catalog/saved/setup.saved.json": f"save saved --target {ROOT}/pi --catalog catalog",
+    "kit/kit.json": f"provision ./kit --target {AGENT} --prefix {PREFIX}",
+    "prefix/.pi-software/state.json": f"software remove --prefix {PREFIX}",
+    "home/.local/state/pi-setup-system/bak/host.json": f"bak init laptop --target {ROOT}/pi",
+    f"{STORE}/workflows/wf_*": "pstack export export.json",
+    f"{STORE}/repositories/*": "pstack export export.json",
+    f"{STORE}/deliveries/*": "pstack export export.json",
+    "tools.json": SERVE,
+}
+
+
+def make_newer(path):
+    """Raises the version, and gives every other key a value that no reader expects."""
+    text = path.read_text()
+    old = json.loads(text.splitlines()[0] if path.suffix == ".jsonl" else text)
+    [key] = old.keys() & {"format", "schema_version", "schemaVersion"}
+    line = json.dumps(dict.fromkeys(old, 7) | {key: old[key] + 1}) + "\n"
+    path.write_text(text + line if path.suffix == ".jsonl" else line)
+
+
+@pytest.mark.parametrize("pattern", READERS)
+def test_a_newer_version_is_refused(binary, fresh, pattern):
+    with unpacked(fresh, binary) as cli:
+        make_newer(path := next(ROOT.glob(pattern)))
+        before = snapshot(ROOT)
+        refusal = cli(*READERS[pattern].split(), status=3).stderr
+        assert all(words in refusal for words in (path.name, "newer", "upgrade pi-setup-system"))
+        assert snapshot(ROOT) == before
