@@ -35,6 +35,15 @@ struct Progress {
     stalled: BTreeMap<usize, String>,
 }
 
+/// Tells the driver that the thread of the node at this position is ending, whatever the cause.
+struct Farewell(usize, mpsc::Sender<usize>);
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        _ = self.1.send(self.0);
+    }
+}
+
 impl<'a> Driver<'a> {
     /// Gives a judge who knows what the run saw last.
     pub fn run(engine: &'a Engine, record: &'a Record, _wheel: &Lock) -> Result<Judge> {
@@ -98,33 +107,29 @@ impl<'a> Driver<'a> {
         let should_stop = &|| self.should_stop();
         let (mut progress, mut last_seen) = (Progress::default(), None);
         std::thread::scope(|scope| {
+            let mut threads = BTreeMap::new();
             let mut step = || -> Result<bool> {
                 let (starting, is_waiting) = self.choose(&progress)?;
                 for (index, lock) in starting {
                     let attempt =
                         Attempt { engine: self.engine, record: self.record, index, should_stop };
-                    let sender = sender.clone();
+                    let farewell = Farewell(index, sender.clone());
                     let run = move || {
-                        let run = std::panic::AssertUnwindSafe(|| attempt.run(lock));
-                        let broke =
-                            |_| Err(Code::EngineError.with("the engine broke down in a node"));
-                        drop(
-                            sender
-                                .send((index, std::panic::catch_unwind(run).unwrap_or_else(broke))),
-                        );
+                        let _farewell = farewell;
+                        attempt.run(lock)
                     };
-                    std::thread::Builder::new()
-                        .spawn_scoped(scope, run)
-                        .at("start", Path::new("a thread"))?;
+                    let thread = std::thread::Builder::new().spawn_scoped(scope, run);
+                    threads.insert(index, thread.at("start", Path::new("a thread"))?);
                     progress.active.push(index);
                 }
                 if progress.active.is_empty() && !is_waiting {
                     return Ok(false);
                 }
                 last_seen = None;
-                if let Ok((index, outcome)) = finished.recv_timeout(POLL) {
+                if let Ok(index) = finished.recv_timeout(POLL) {
                     progress.active.retain(|&it| it != index);
-                    match outcome? {
+                    let thread = threads.remove(&index).expect("it was started");
+                    match thread.join().expect("no node panics")? {
                         Outcome::Stalled(why) => _ = progress.stalled.insert(index, why),
                         Outcome::Ran(seen) => {
                             progress.stalled.clear();
