@@ -17,7 +17,7 @@ use super::output::PLAIN;
 use crate::pstack::contract::brief::Brief;
 use crate::pstack::engine::views::LedgerView;
 use crate::pstack::evidence::acceptance::{Judge, Verification};
-use crate::pstack::fault::{Code, Result};
+use crate::pstack::fault::Result;
 use crate::pstack::plan::Request;
 use crate::pstack::plan::budget::Budget;
 use crate::pstack::{Engine, Host, Record, fields};
@@ -150,9 +150,7 @@ fn create(args: NewArgs, then: Then, output: &mut Output) -> Result<u8> {
         show::workflow(&engine.status(&engine.create(plan)?)?, false, output);
         return Ok(0);
     }
-    let [pi] = &engine.host.pi[..] else {
-        return Err(Code::AgentFailed.with("there is no pi on PATH").hinted("name it with --pi"));
-    };
+    let (pi, _) = engine.host.require_pi()?;
     plan.is_background = then == Then::Detach;
     let record = engine.create(plan)?;
     if then == Then::Drive {

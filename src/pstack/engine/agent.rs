@@ -1,13 +1,12 @@
 //! One node's agent: a Pi process of its own, held to its timebox and its budget.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::prompt;
+use super::{Engine, prompt};
 use crate::pi::rpc::{self, Client, Event, Request};
 use crate::pstack::checkout::git;
 use crate::pstack::contract::report::{self, Report};
@@ -15,21 +14,18 @@ use crate::pstack::fault::{Code, Fault, Result, word};
 use crate::pstack::ids::Hash;
 use crate::pstack::plan::budget::{Usage, seconds};
 use crate::pstack::plan::node::Node;
-use crate::pstack::store::operator::{Config, DEPTH_VARIABLE, depth};
+use crate::pstack::store::operator::{DEPTH_VARIABLE, depth};
 use crate::pstack::store::workflow::End;
-use crate::pstack::store::{Folder, HOME_VARIABLE, Store};
-use crate::sys::process_tree::{Input, ProcessTree};
+use crate::pstack::store::{Folder, HOME_VARIABLE};
 
 const EXTENSION: &str = include_str!("../../../catalog/pstack/home/extensions/pstack/agent.ts");
 const READ_ONLY_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
-const STARTUP_LIMIT: Duration = Duration::from_secs(120);
-const POLL: Duration = Duration::from_millis(25);
+pub const STARTUP_LIMIT: Duration = Duration::from_secs(120);
+pub const POLL: Duration = Duration::from_millis(25);
 const MAX_ANSWER: usize = 32 << 10;
 
 pub struct Agent<'a> {
-    pub store: &'a Store,
-    /// The command that starts Pi.
-    pub pi: &'a [OsString],
+    pub engine: &'a Engine,
     pub agent_dir: Option<&'a Path>,
     pub workflow_id: &'a str,
     /// Also the id of its session, which is reopened if it exists.
@@ -60,22 +56,12 @@ impl Agent<'_> {
 
     fn command(&self) -> Result<Command> {
         let Node { profile, model, thinking_level, brief, .. } = self.node;
-        let [program, arguments @ ..] = self.pi else {
-            return Err(Code::AgentFailed
-                .with("there is no pi on PATH")
-                .hinted("name it with --pi"));
-        };
-        let mut command = ProcessTree::command(program, Input::Stream)?;
-        command.args(arguments).current_dir(self.checkout);
-        command
-            .arg("--session-dir")
-            .arg(self.store.dir(Folder::Sessions)?.path_of(self.workflow_id));
-        command.args(["--session-id", self.id, "--no-extensions"]);
+        let store = &self.engine.store;
+        let mut command = self.engine.pi_command(self.agent_dir)?;
+        command.current_dir(self.checkout).args(["--session-id", self.id]);
+        command.arg("--session-dir").arg(store.dir(Folder::Sessions)?.path_of(self.workflow_id));
         command.args(model.iter().flat_map(|model| ["--model", model]));
         command.args(thinking_level.iter().flat_map(|level| ["--thinking".into(), word(level)]));
-        for extension in Config::read(self.store.root())?.extensions {
-            command.arg("--extension").arg(extension);
-        }
         if brief.is_some() || !profile.writes() {
             command.arg("--extension").arg(self.extension()?);
         }
@@ -87,9 +73,8 @@ impl Agent<'_> {
             "reportSchema": brief.as_ref().map(|it| report::schema(it.report_requirements.as_ref())),
             "readable": (!profile.writes()).then(|| [&[self.checkout], &self.readable[..]].concat()),
         });
-        command.env("PSTACK_NODE", settings.to_string()).env(HOME_VARIABLE, self.store.root());
-        command.env(DEPTH_VARIABLE, (depth() + 1).to_string()).env("PI_SKIP_VERSION_CHECK", "1");
-        command.envs(self.agent_dir.map(|dir| ("PI_CODING_AGENT_DIR", dir)));
+        command.env("PSTACK_NODE", settings.to_string()).env(HOME_VARIABLE, store.root());
+        command.env(DEPTH_VARIABLE, (depth() + 1).to_string());
         for name in git::LOCATION_VARIABLES {
             command.env_remove(name);
         }
@@ -99,9 +84,9 @@ impl Agent<'_> {
     /// Named for its content, so that versions can run side by side.
     fn extension(&self) -> Result<PathBuf> {
         let name = format!("agent-{}.ts", &Hash::of(EXTENSION).to_string()[..12]);
-        let dir = self.store.dir(Folder::Extensions)?;
+        let dir = self.engine.store.dir(Folder::Extensions)?;
         if dir.read(&name)?.as_deref() != Some(EXTENSION.as_bytes()) {
-            let _lock = self.store.lock_briefly("extensions")?;
+            let _lock = self.engine.store.lock_briefly("extensions")?;
             dir.write_durably(&name, EXTENSION.as_bytes())?;
         }
         Ok(dir.path_of(name))

@@ -208,8 +208,7 @@ impl Attempt<'_> {
         let sources =
             prompt::sources(workflow, self.index).into_iter().flat_map(|call| &call.start);
         let agent = Agent {
-            store: &self.engine.store,
-            pi: &host.pi,
+            engine: self.engine,
             agent_dir: host.agent_dir.as_deref().or(workflow.plan.agent_dir.as_deref()),
             workflow_id: &workflow.id,
             id: &start.agent_id,

@@ -1,15 +1,12 @@
 //! Which models Pi has a credential for.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Engine;
+use super::agent::{POLL, STARTUP_LIMIT};
 use crate::pi::rpc::{Client, Event, Request};
 use crate::pstack::fault::{Code, Result};
-use crate::pstack::store::operator::Config;
-use crate::sys::process_tree::{Input, ProcessTree};
 use crate::sys::signal;
-
-const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct UsableModels(Vec<String>);
 
@@ -27,30 +24,21 @@ impl UsableModels {
 impl Engine {
     /// Asks a Pi that is set up like the agents. No model is called.
     pub fn usable_models(&self) -> Result<UsableModels> {
-        let [program, arguments @ ..] = &self.host.pi[..] else {
-            return Err(Code::AgentFailed
-                .with("there is no pi on PATH")
-                .hinted("name it with --pi"));
-        };
-        let mut command = ProcessTree::command(program, Input::Stream)?;
-        command.args(arguments).args(["--no-session", "--no-extensions"]);
-        for extension in Config::read(self.store.root())?.extensions {
-            command.arg("--extension").arg(extension);
-        }
+        let mut command = self.pi_command(self.host.agent_dir.as_deref())?;
+        command.arg("--no-session");
         if let Some(dir) = &self.host.agent_dir {
             // Pi would create it.
             if !dir.is_dir() {
                 let detail = format!("there is no agent directory {}", dir.display());
                 return Err(Code::AuthenticationUnavailable.with(detail));
             }
-            command.env("PI_CODING_AGENT_DIR", dir).current_dir(dir);
+            command.current_dir(dir);
         }
-        command.env("PI_SKIP_VERSION_CHECK", "1");
         let (mut pi, started) = (Client::start(command)?, Instant::now());
         pi.send(&Request::GetAvailableModels);
-        while started.elapsed() < PATIENCE {
+        while started.elapsed() < STARTUP_LIMIT {
             signal::check()?;
-            let event = pi.next(Duration::from_millis(25));
+            let event = pi.next(POLL);
             let event =
                 event.map_err(|error| Code::AuthenticationUnavailable.with(error.message))?;
             if let Some(Event::Response { data, .. }) = event {

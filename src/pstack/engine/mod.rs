@@ -10,7 +10,8 @@ mod prompt;
 pub mod views;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use self::driver::Driver;
 use self::views::{PlanView, WorkflowView};
@@ -26,6 +27,7 @@ use crate::pstack::store::index::{Index, Listed};
 use crate::pstack::store::operator::{self, Config, Models, Policy};
 use crate::pstack::store::record::Record;
 use crate::pstack::store::repository::Repository;
+use crate::sys::process_tree::{Input, ProcessTree};
 use crate::sys::signal;
 
 const MAX_DEPTH: u32 = 3;
@@ -42,6 +44,15 @@ pub struct Host {
     /// What a node inherits.
     pub model: Option<String>,
     pub thinking_level: Option<ThinkingLevel>,
+}
+
+impl Host {
+    /// The program that starts Pi, and its first arguments.
+    pub fn require_pi(&self) -> Result<(&OsString, &[OsString])> {
+        let missing =
+            || Code::AgentFailed.with("there is no pi on PATH").hinted("name it with --pi");
+        self.pi.split_first().ok_or_else(missing)
+    }
 }
 
 pub struct Engine {
@@ -74,6 +85,18 @@ impl Engine {
         Err(Code::OperatorRequired
             .with("an agent may not do this")
             .hinted("ask the operator to run it"))
+    }
+
+    /// Pi, with the extensions that the operator gives to agents and no other.
+    fn pi_command(&self, agent_dir: Option<&Path>) -> Result<Command> {
+        let (program, arguments) = self.host.require_pi()?;
+        let mut command = ProcessTree::command(program, Input::Stream)?;
+        command.args(arguments).arg("--no-extensions").env("PI_SKIP_VERSION_CHECK", "1");
+        command.envs(agent_dir.map(|dir| ("PI_CODING_AGENT_DIR", dir)));
+        for extension in Config::read(self.store.root())?.extensions {
+            command.arg("--extension").arg(extension);
+        }
+        Ok(command)
     }
 
     pub fn fingerprint(&self) -> Result<Fingerprint> {
