@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::fault::{Code, Result};
 use crate::pi::document;
-use crate::sys::{self, Context};
+use crate::sys::{self, Context, text};
 
 /// A JSON file as people save it. Errors give the line and column.
 pub fn read_file(path: &Path) -> sys::Result<Value> {
@@ -56,18 +56,17 @@ impl<'a> Fields<'a> {
         self.value.get(name).filter(|value| !value.is_null())
     }
 
-    /// A key that differs from `name` only in letter case or separators.
+    /// A key that was probably meant as `name`.
     fn lookalike(&self, name: &str) -> Option<&String> {
-        let letters = |key: &str| key.replace(['_', '-', ' '], "").to_lowercase();
-        self.value.as_object()?.keys().find(|key| *key != name && letters(key) == letters(name))
+        let mut keys = self.value.as_object()?.keys();
+        keys.find(|key| *key != name && text::misspelt(key, [name]).is_some())
     }
 
     fn present(&self, name: &str) -> Option<&'a Value> {
         let value = self.raw(name);
-        match (value, self.lookalike(name)) {
-            (None, Some(key)) => self.fault(name, format!("missing; {key:?} is not the same")),
-            (None, None) => self.fault(name, "missing"),
-            _ => {}
+        if value.is_none() {
+            let note = self.lookalike(name).map(|key| format!("; {key:?} is not the same"));
+            self.fault(name, format!("missing{}", note.unwrap_or_default()));
         }
         value
     }
@@ -78,7 +77,12 @@ impl<'a> Fields<'a> {
             self.fault(name, format!("written as {:?}", self.lookalike(name)?));
             return None;
         };
-        T::deserialize(value).inspect_err(|cause| self.fault(name, cause)).ok()
+        // To JSON, 1.0 is 1.
+        let whole = value.as_f64().filter(|it| value.is_f64() && *it == f64::from(*it as u32));
+        let whole = whole.map(|it| Value::from(it as u32));
+        T::deserialize(whole.as_ref().unwrap_or(value))
+            .inspect_err(|cause| self.fault(name, cause))
+            .ok()
     }
 
     pub fn required<T: DeserializeOwned>(&self, name: &str) -> Option<T> {

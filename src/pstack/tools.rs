@@ -124,7 +124,7 @@ impl ToolCall {
             model: self.model.clone(),
             thinking_level: self.thinking_level,
         })?;
-        Ok(Engine { is_dry_run: self.params["dryRun"] == true, ..engine })
+        Ok(Engine { is_dry_run: self.option("dryRun")?.unwrap_or(false), ..engine })
     }
 
     pub fn answer(&self, engine: &Engine) -> Result<Answer> {
@@ -139,6 +139,13 @@ impl ToolCall {
 
     fn param<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<T> {
         fields::parse(&self.params, Code::InvalidRequest, |params| params.required(name))
+    }
+
+    fn option<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        if self.params.is_null() {
+            return Ok(None);
+        }
+        fields::parse(&self.params, Code::InvalidRequest, |params| Some(params.optional(name)))
     }
 
     fn key(&self) -> Option<&str> {
@@ -166,8 +173,8 @@ impl ToolCall {
             Action::Cancel => engine.cancel(&record)?,
             Action::Retry => engine.retry(&record, self.key())?,
             Action::Resume => {
-                let budget = self.params.get("budget").filter(|it| !it.is_null());
-                engine.resume(&record, budget.map(Budget::parse).transpose()?)?;
+                let budget = self.option("budget")?;
+                engine.resume(&record, budget.as_ref().map(Budget::parse).transpose()?)?;
             }
             _ => {}
         }

@@ -83,6 +83,9 @@ fn an_unsound_workflow_is_refused_before_anything_runs() {
         ),
         (json!([{"key": "a", "task": "t", "depends_on": ["b"]}]), "dependsOn (written as"),
         (json!([{"key": "a", "task": "t", "Brief": {}}]), "brief (written as \"Brief\")"),
+        (json!([{"key": "a", "task": "t", "dependOn": ["b"]}]), "dependsOn (written as"),
+        (one(json!({"budgte": {"maxTokens": 5}})), "budget (written as"),
+        (one(json!({"maxConcurrency": 1.5})), "maxConcurrency (invalid type"),
         (nodes("a a"), "used twice"),
         (nodes("a<z"), "z, which is no node"),
         (nodes("a<c b<a c<b d<d e<a"), "cycle through a, b, c"),
@@ -113,6 +116,8 @@ fn an_unsound_workflow_is_refused_before_anything_runs() {
         project.store.write(file, content);
         project.pstack(&run).exits(3).says(cause);
     }
+    let rehearsal = one(json!({"action": "run", "dry_run": true}));
+    project.tool("s", "pstack_workflow", rehearsal).exits(3).says("dryRun (written as");
     project.pstack("workflow status ../../x").exits(3).says("NOT_FOUND");
     assert!(!project.store.has("records"));
 }
@@ -133,7 +138,7 @@ fn a_plan_places_each_node() {
             "- a b a - - -",
         ),
         (json!({"mode": "parallel", "nodes": nodes("a b<a")}), "a b"),
-        (json!({"mode": "chain", "nodes": nodes("a b c")}), "- - -"),
+        (json!({"mode": "chain", "maxConcurrency": 2.0, "nodes": nodes("a b c")}), "- - -"),
     ] {
         let plan = plan(workflow);
         let found =

@@ -6,6 +6,7 @@ mod nodes;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::pstack::contract::brief::Brief;
@@ -85,6 +86,7 @@ impl Template {
         let budget = budget.map(Budget::parse).transpose()?;
         fields::parse(value, Code::InvalidWorkflow, |template| {
             let (kind, slices) = (template.required("kind"), Slice::read(template, slice_briefs));
+            template.optional::<IgnoredAny>("budget");
             let models: Option<Vec<String>> = template.optional("models");
             let (judge, policy) = ("judgeModel", "selectionPolicy");
             let is_ours = |policy: &String| policy == "best-of";
