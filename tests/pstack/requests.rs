@@ -8,7 +8,7 @@ fn an_incomplete_brief_lists_all_its_faults() {
     let project = Project::new();
     let brief = json!({
         "id": "__proto__", "revision": 0, "contractLevel": "strict", "Goal": "x",
-        "scope": {"repoId": "r", "include": [], "exclude": ["../x", "tests/", "a\\b"]},
+        "scope": {"repoId": "r", "include": [], "exclude": ["../x", "tests/", "a\\b", "!x"]},
         "contextRefs": "text", "forbidden": [],
         "verification": [
             {"id": "a", "kind": "command", "command": "npm test"},
@@ -35,6 +35,7 @@ fn an_incomplete_brief_lists_all_its_faults() {
         "\"../x\"",
         "end it with /**",
         "backslash",
+        "cannot be negated",
         "contextRefs (invalid type",
         "standingOrders (missing)",
         "verification[0].command",

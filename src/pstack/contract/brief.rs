@@ -224,7 +224,7 @@ impl Scope {
         if changed.is_empty() {
             return Ok(Vec::new());
         }
-        let (include, exclude) = (Globs::new(&self.include)?, Globs::with_folders(&self.exclude)?);
+        let (include, exclude) = (Globs::new(&self.include)?, Globs::widely(&self.exclude)?);
         let is_outside = |path: &&String| !include.matches(path) || exclude.matches(path);
         Ok(changed.iter().filter(is_outside).cloned().collect())
     }

@@ -1,6 +1,7 @@
 //! Globs over whole repository-relative paths. Only `*`, `**` and `?` are special.
 
-use regex::RegexSet;
+use globset::GlobBuilder;
+use regex::bytes::{RegexSet, RegexSetBuilder};
 
 use crate::pstack::fault::{Code, Result};
 
@@ -8,20 +9,35 @@ pub struct Globs(RegexSet);
 
 impl Globs {
     pub fn new(globs: &[String]) -> Result<Self> {
-        let set = RegexSet::new(globs.iter().map(|glob| translate(glob)));
-        set.map(Self).map_err(|cause| Code::BriefIncomplete.with(format!("globs: {cause}")))
+        Self::of(RegexSetBuilder::new(globs.iter().map(|glob| translate(glob))))
     }
 
-    /// A glob that ends in a name also matches all that a folder of that name holds.
-    pub fn with_folders(globs: &[String]) -> Result<Self> {
+    /// For an `exclude`, which would protect nothing if it were read more narrowly than it was
+    /// meant. It covers all in a folder that it names, in any letter case, and what its braces and
+    /// brackets mean to a shell.
+    pub fn widely(globs: &[String]) -> Result<Self> {
         let named = globs.iter().filter(|glob| !glob.ends_with('*'));
-        let inside = named.map(|glob| format!("{glob}/**"));
-        Self::new(&globs.iter().cloned().chain(inside).collect::<Vec<_>>())
+        let inside: Vec<_> = named.map(|glob| format!("{glob}/**")).collect();
+        let readings = globs.iter().chain(&inside).flat_map(|glob| {
+            let as_in_a_shell = || GlobBuilder::new(glob).literal_separator(true).build().ok();
+            let other = glob.contains(['{', '[']).then(as_in_a_shell).flatten();
+            other.map(|it| it.regex().to_owned()).into_iter().chain([translate(glob)])
+        });
+        let mut set = RegexSetBuilder::new(readings);
+        set.case_insensitive(true);
+        Self::of(set)
+    }
+
+    fn of(mut set: RegexSetBuilder) -> Result<Self> {
+        // A brief has its own limit on their length, and whatever it accepts must compile.
+        let set = set.dot_matches_new_line(true).size_limit(usize::MAX).build();
+        set.map(Self).map_err(|cause| Code::BriefIncomplete.with(format!("globs: {cause}")))
     }
 
     /// A submodule's path ends with `/`. Both `lib` and `lib/**` match it.
     pub fn matches(&self, path: &str) -> bool {
-        self.0.is_match(path) || path.strip_suffix('/').is_some_and(|it| self.0.is_match(it))
+        let is_match = |path: &str| self.0.is_match(path.as_bytes());
+        is_match(path) || path.strip_suffix('/').is_some_and(is_match)
     }
 }
 
@@ -29,7 +45,7 @@ impl Globs {
 fn translate(mut glob: &str) -> String {
     const SPECIAL: [(&str, &str); 4] =
         [("**/", "(?:.*/)?"), ("**", ".*"), ("*", "[^/]*"), ("?", "[^/]")];
-    let mut pattern = String::from("(?s)^");
+    let mut pattern = String::from("^");
     while let Some(first) = glob.chars().next() {
         let (taken, meaning) = match SPECIAL.iter().find(|(sign, _)| glob.starts_with(sign)) {
             Some((sign, meaning)) => (sign.len(), (*meaning).to_owned()),
@@ -45,6 +61,10 @@ fn translate(mut glob: &str) -> String {
 pub fn fault(glob: &str) -> Option<&'static str> {
     if glob.starts_with('/') {
         Some("must be relative to the repository")
+    } else if glob.starts_with('!') {
+        Some("cannot be negated; use `exclude`, or write ? for a real `!`")
+    } else if glob.matches('{').count() > 32 {
+        Some("has more than 32 pairs of braces")
     } else if glob.contains('\\') {
         Some("write / for a backslash")
     } else if glob.ends_with('/') {
@@ -63,12 +83,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_can_stand_for_a_folder() {
-        let globs = Globs::with_folders(&["tests", "**/spec", "src/*"].map(Into::into)).unwrap();
-        for path in ["tests", "tests/deep/a", "src/x/spec/a", "src/a"] {
+    fn an_exclusion_covers_all_that_it_may_mean() {
+        let globs = ["tests", "**/spec", "src/*", "**/*.{é,test}.[jt]s", "app/[id]", "odd{"];
+        let globs = Globs::widely(&globs.map(Into::into)).unwrap();
+        for path in [
+            "tests",
+            "Tests/deep/a",
+            "src/x/spec/a",
+            "src/a",
+            "a/b.test.ts",
+            "b.é.js",
+            "app/[id]/page",
+            "odd{",
+        ] {
             assert!(globs.matches(path), "{path}");
         }
-        for path in ["tests2/a", "lib/tests/a", "src/x/a"] {
+        for path in ["tests2/a", "lib/tests/a", "src/x/a", "a/b.test.rs", "app/id/page"] {
             assert!(!globs.matches(path), "{path}");
         }
     }
