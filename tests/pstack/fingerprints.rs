@@ -289,9 +289,13 @@ fn a_node_may_fill_a_submodule_but_neither_blind_nor_empty_it() {
         &project,
         "git submodule -q deinit -f lib",
         "GIT_SIGHT_CHANGED",
-        "lib was emptied",
+        "the emptied submodule lib",
     );
-    project.sh("git commit -q --allow-empty -m 'Keep it empty'");
+    let fill_blindly = "git submodule -q update --init; git -C lib config filter.same.clean cat";
+    assert_fails(&project, fill_blindly, "GIT_SIGHT_CHANGED", "filter.same.clean (in lib)");
+    project
+        .sh("git -C lib config core.fileMode true; git -C lib config --remove-section filter.same
+        git submodule -q deinit -f lib; git config --global core.autocrlf input");
     let fill = format!("git submodule -q update --init; {FIX}");
     let view = project.run(json!([project.node("fix", &fill)]));
     assert_eq!(view["verification"], "verified", "{view}");

@@ -32,6 +32,10 @@ const SETTINGS: [&str; 17] = [
     "filter.",
 ];
 
+/// `git clone` writes these by what it finds of the file system.
+const SET_BY_CLONE: [&str; 4] =
+    ["core.ignorecase", "core.precomposeunicode", "core.symlinks", "core.worktree"];
+
 /// Many tools put a `.gitignore` of `*` into a folder that they make. Such a folder has a name that
 /// begins with a dot, or one of these names, or one of these marks in it.
 const TOOL_FOLDERS: [&str; 6] = ["_build", "build", "dist", "htmlcov", "node_modules", "target"];
@@ -63,17 +67,19 @@ impl Sight {
         submodules: BTreeMap<String, Option<Self>>,
     ) -> Result<Self> {
         let config = Git::new(root, "config", &["--list", "-z"]).bytes()?;
-        let mut settings = BTreeMap::<_, Vec<_>>::new();
+        let mut settings = BTreeMap::new();
         for record in git::records(&config).map(path_text) {
             let (key, value) = record.split_once('\n').unwrap_or((&record, "true"));
             if SETTINGS.iter().any(|start| key.starts_with(start)) {
-                settings.entry(key.to_owned()).or_default().push(value.to_owned());
+                settings.insert(key.to_owned(), value.to_owned());
             }
         }
+        // The default, which a clone spells out.
+        settings.retain(|key, value| key != "core.filemode" || value != "true");
         let home = env::home_dir().unwrap_or_default();
         let config_home = env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
         let config_home = config_home.map_or_else(|| home.join(".config"), PathBuf::from);
-        let users_file = |key: &str, name: &str| match settings.get(key).and_then(|it| it.last()) {
+        let users_file = |key: &str, name: &str| match settings.get(key) {
             Some(path) => path.strip_prefix("~/").map_or(root.join(path), |it| home.join(it)),
             None => config_home.join("git").join(name),
         };
@@ -84,7 +90,7 @@ impl Sight {
             users_file("core.attributesfile", "attributes"),
         ];
         let files = files.iter().filter_map(|it| Some((it.display().to_string(), rules_in(it)?)));
-        let values = settings.iter().map(|(key, values)| (key.clone(), Hash::of_json(values)));
+        let values = settings.iter().map(|setting| (setting.0.clone(), Hash::of_json(&setting)));
         let hidden = hidden
             .iter()
             .filter_map(|path| Some((path_text(path), rules_in(&root.join(sys::os_str(path)))?)));
@@ -110,16 +116,26 @@ impl Sight {
             }
         }
         for (path, now) in &self.submodules {
-            match (earlier.submodules.get(path), now) {
-                (Some(Some(_)), None) => changed.push(format!("the submodule {path} was emptied")),
-                (Some(Some(then)), Some(now)) => {
-                    let inner = now.changes_since(then, &root.join(path))?;
+            match (earlier.submodules.get(path).and_then(Option::as_ref), now) {
+                (Some(_), None) => changed.push(format!("the emptied submodule {path}")),
+                (then, Some(now)) => {
+                    let fresh = now.as_cloned_in(earlier);
+                    let inner = now.changes_since(then.unwrap_or(&fresh), &root.join(path))?;
                     changed.extend(inner.iter().map(|what| format!("{what} (in {path})")));
                 }
-                _ => {}
+                (None, None) => {}
             }
         }
         Ok(changed)
+    }
+
+    /// The part of a submodule's sight that checking it out in `parent` accounts for.
+    fn as_cloned_in(&self, parent: &Self) -> Self {
+        let mut rules = self.rules.clone();
+        rules.retain(|name, rule| {
+            SET_BY_CLONE.contains(&name.as_str()) || parent.rules.values().any(|it| it == rule)
+        });
+        Self { rules, hidden: Rules::new(), submodules: BTreeMap::new() }
     }
 }
 
