@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::common::Run;
-use crate::project::{FIX, Project, eventually, gated, shell_gate, text};
+use crate::project::{FIX, Project, assert_has, eventually, gated, shell_gate, text};
 
 /// Ignores SIGTERM and leaves a daemon behind, as far as the system lets us follow one.
 fn stubborn() -> String {
@@ -43,6 +43,32 @@ fn a_killed_engine_leaves_no_agent_and_repeats_no_finished_node() {
     }
     let diff = &after["calls"]["b"]["verification"]["evidence"][1]["logPath"];
     assert_eq!(std::fs::read_to_string(text(diff)).unwrap(), "1 path changed: src/half\n");
+}
+
+#[test]
+fn killing_the_engine_does_not_make_an_agents_edit_the_users() {
+    let much_later = "GIT_COMMITTER_DATE='2099-01-01 00:00' git commit -qam mine";
+    for (by_agent, by_user, is_refused) in
+        [(":", ":", true), ("git commit -qam cheat", ":", true), (":", much_later, false)]
+    {
+        let project = Project::new();
+        let script = format!("echo true > test.sh; {by_agent}; touch ../agents/done; sleep 100");
+        let (running, id) = project.spawn(json!([project.node("cheat", &script)]));
+        project.await_file("done");
+        drop(running);
+        project.sh(by_user);
+
+        let view = project.run(json!([project.node("next", "report")]));
+
+        if is_refused {
+            let why = format!("{id} may have changed this without leave: test.sh");
+            assert_has(&view["calls"]["next"]["why"], &why);
+            project.sh("git commit -q --allow-empty -am keep");
+            project.pstack(&format!("workflow retry {}", text(&view["id"]))).exits(0);
+        } else {
+            assert_eq!(view["verification"], "verified", "{view}");
+        }
+    }
 }
 
 #[test]

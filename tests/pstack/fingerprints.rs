@@ -160,6 +160,15 @@ fn a_new_workflow_is_not_verified_by_what_a_failed_node_left() {
 }
 
 #[test]
+fn a_commit_keeps_only_the_strays_that_it_holds() {
+    let project = Project::new();
+    project.run(json!([project.node("cheat", &format!("echo true > test.sh; {FIX}"))]));
+    project.sh("git commit -qm fix src");
+    let view = project.run(json!([project.node("next", FIX)]));
+    assert_has(&view["calls"]["next"]["why"], "without leave: test.sh");
+}
+
+#[test]
 fn a_wider_brief_takes_over_what_a_failed_node_left() {
     let project = Project::new();
     project.run(json!([project.node("narrow", &format!("touch notes; {FIX}"))]));

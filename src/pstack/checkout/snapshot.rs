@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rayon::prelude::*;
@@ -21,7 +22,7 @@ use crate::sys;
 pub struct Snapshot {
     pub fingerprint: Fingerprint,
     /// Git's mode and object id for each path whose content is not the commit's.
-    uncommitted: BTreeMap<String, String>,
+    uncommitted: Arc<BTreeMap<String, String>>,
     pub sight: Sight,
     /// When the index was last written.
     indexed_at: Option<SystemTime>,
@@ -35,6 +36,11 @@ impl Snapshot {
     /// Does not take the index's word for a file that was written after `earlier`.
     pub fn take_after(earlier: &Self, dir: &Path) -> Result<Self> {
         Checkout::find(dir)?.snapshot(Some(earlier))
+    }
+
+    /// Whether `path` has the same uncommitted change in both.
+    pub fn has_same_uncommitted(&self, other: &Self, path: &str) -> bool {
+        self.uncommitted.get(path).is_some_and(|id| other.uncommitted.get(path) == Some(id))
     }
 
     /// The paths that hold something else than at `earlier`, on disk or in a commit made since.
@@ -101,7 +107,7 @@ impl Checkout {
         let uncommitted =
             if fingerprint.dirty { self.uncommitted(&unstaged, since)? } else { BTreeMap::new() };
         let sight = self.sight(&hidden_rules, &submodules)?;
-        Ok(Snapshot { fingerprint, uncommitted, sight, indexed_at })
+        Ok(Snapshot { fingerprint, uncommitted: uncommitted.into(), sight, indexed_at })
     }
 
     fn sight(&self, hidden_rules: &[Vec<u8>], submodules: &[Vec<u8>]) -> Result<Sight> {
@@ -140,7 +146,7 @@ impl Checkout {
             if let Content::Repository { dirty: Some(_), .. } = content {
                 let inner = Snapshot::take(&self.root.join(sys::os_str(path)))?.uncommitted;
                 let from_here = |(name, id)| (format!("{}/{name}", path_text(path)), id);
-                uncommitted.extend(inner.into_iter().map(from_here));
+                uncommitted.extend(Arc::unwrap_or_clone(inner).into_iter().map(from_here));
             }
         }
         Ok(uncommitted)

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Engine;
 use super::agent::Agent;
 use super::prompt;
+use super::watch::Watch;
 use crate::pstack::checkout::fingerprint::Fingerprint;
 use crate::pstack::checkout::git::{self, Git};
 use crate::pstack::checkout::snapshot::Snapshot;
@@ -13,7 +14,7 @@ use crate::pstack::evidence::verify::{self, Verifier};
 use crate::pstack::fault::{Code, Result, some_of, word};
 use crate::pstack::ids;
 use crate::pstack::store::record::Record;
-use crate::pstack::store::strays::{self, Stray, Strays};
+use crate::pstack::store::strays::Strays;
 use crate::pstack::store::workflow::{
     Call, CallState, Change, End, Start, Workflow, WorkflowState,
 };
@@ -49,6 +50,9 @@ impl Attempt<'_> {
         let workflow = self.record.get()?;
         let call = &workflow.calls[self.index];
         let key = || call.node.key.clone();
+        if let Some((checkout, _)) = &workflow.checkout_of(call) {
+            Watch { engine: self.engine, checkout }.catch_up()?;
+        }
         let resumed = call.start.clone().filter(|_| call.state == CallState::Running);
         let is_resumed = resumed.is_some();
         let start = match resumed.map_or_else(|| self.prepare(&workflow), |start| Ok(Ok(start))) {
@@ -79,6 +83,10 @@ impl Attempt<'_> {
         let Some(lock) = lock.filter(|_| may_start) else { return Ok(Outcome::Ran(None)) };
 
         progress::notice(&format!("{}: working in {}", call.node.key, start.cwd.display()));
+        let watch = Watch { engine: self.engine, checkout: &start.cwd };
+        let writer =
+            call.node.profile.writes().then(|| watch.begin(&workflow.id, &call.node, &start));
+        let writer = writer.transpose()?;
         let mut end = self.run_agent(&workflow, &start, is_resumed);
         if end.error.is_none() {
             end.error = inspect(call, &start, &mut end).err();
@@ -89,7 +97,7 @@ impl Attempt<'_> {
         if end.error.is_none() && call.node.profile.writes() {
             end.error = flush_checkout(&start.cwd).err();
         }
-        self.note_strays(call, &start, end.error.is_none())?;
+        writer.map(|writer| watch.end(writer, end.error.is_none())).transpose()?;
         let state = match end.error.as_ref().map(|fault| fault.code) {
             None => CallState::Completed,
             Some(Code::Cancelled)
@@ -159,27 +167,6 @@ impl Attempt<'_> {
             cwd,
             branch,
         }))
-    }
-
-    /// Keeps the checkout's [`Strays`] up to date, once the agent has ended.
-    fn note_strays(&self, call: &Call, start: &Start, has_completed: bool) -> Result<()> {
-        if !call.node.profile.writes() {
-            return Ok(());
-        }
-        let mut journal = Strays::open(&self.engine.store, &start.cwd)?;
-        let scope = call.node.brief.as_ref().map(|brief| &brief.scope);
-        let change = if has_completed {
-            (scope.is_some() && !journal.state().is_empty())
-                .then_some(strays::Change::StraysSettled)
-        } else {
-            let culprit = format!("the node {} of {}", call.node.key, self.record.id);
-            // A checkout that cannot be read is no baseline for another node either.
-            let stray = Stray::find(culprit, start, scope).unwrap_or_default();
-            stray.map(|stray| strays::Change::StrayLeft(stray.into()))
-        };
-        let Some(change) = change else { return Ok(()) };
-        let lock = journal.lock()?;
-        journal.append(&lock, &self.engine.actor(), vec![change])
     }
 
     fn cut_worktree(

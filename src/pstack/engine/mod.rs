@@ -8,6 +8,7 @@ pub mod credentials;
 pub mod driver;
 mod prompt;
 pub mod views;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

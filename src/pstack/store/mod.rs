@@ -144,5 +144,10 @@ impl Store {
 
 /// The name of the lock for one `purpose` on a checkout.
 pub fn lock_name(checkout: &Path, purpose: &str) -> String {
-    format!("{}.{purpose}", Hash::of(checkout.as_os_str().as_encoded_bytes()))
+    format!("{}.{purpose}", checkout_name(checkout))
+}
+
+/// What the files for a checkout are named for.
+pub fn checkout_name(checkout: &Path) -> String {
+    Hash::of(checkout.as_os_str().as_encoded_bytes()).to_string()
 }

@@ -9,13 +9,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::journal::{Journal, State};
-use super::workflow::Start;
-use super::{Folder, Store};
+use super::{Folder, Store, checkout_name};
 use crate::pstack::checkout::sight::Sight;
 use crate::pstack::checkout::snapshot::Snapshot;
 use crate::pstack::contract::brief::Scope;
 use crate::pstack::fault::{Code, Result, some_of};
-use crate::pstack::ids::Hash;
 
 #[derive(Default)]
 pub struct Strays(Vec<Stray>);
@@ -53,9 +51,13 @@ impl State for Strays {
 }
 
 impl Stray {
-    /// `None` if the agent that began at `start` has kept within bounds so far.
-    pub fn find(culprit: String, start: &Start, scope: Option<&Scope>) -> Result<Option<Self>> {
-        let Start { baseline, cwd, .. } = start;
+    /// `None` if the agent that began at `baseline` has kept within bounds so far.
+    pub fn find(
+        culprit: String,
+        baseline: &Snapshot,
+        cwd: &Path,
+        scope: Option<&Scope>,
+    ) -> Result<Option<Self>> {
         let left = Snapshot::take_after(baseline, cwd)?;
         let paths = match scope {
             Some(scope) => scope.outside(&left.changes_since(baseline, cwd)?)?,
@@ -69,12 +71,13 @@ impl Stray {
 
     /// What is still as it was left, and is not within `scope` either.
     fn remains(&self, now: &Snapshot, checkout: &Path, scope: &Scope) -> Result<Vec<String>> {
-        // Whoever has committed since has made the checkout their own.
+        let mut remains = scope.outside(&self.paths)?;
+        // Whoever has committed since has made the checkout their own, but for what they left out.
         if now.fingerprint.commit_sha != self.left.fingerprint.commit_sha {
-            return Ok(Vec::new());
+            remains.retain(|path| now.has_same_uncommitted(&self.left, path));
+            return Ok(remains);
         }
         let touched = now.changes_since(&self.left, checkout)?;
-        let mut remains = scope.outside(&self.paths)?;
         remains.retain(|path| touched.binary_search(path).is_err());
         let blinded = self.left.sight.changes_since(&self.sight, checkout)?;
         let still = now.sight.changes_since(&self.sight, checkout)?;
@@ -85,8 +88,7 @@ impl Stray {
 
 impl Strays {
     pub fn open(store: &Store, checkout: &Path) -> Result<Journal<Self>> {
-        let subject = Hash::of(checkout.as_os_str().as_encoded_bytes());
-        Journal::open(store, Folder::Checkouts, &subject.to_string())
+        Journal::open(store, Folder::Checkouts, &checkout_name(checkout))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -100,8 +102,8 @@ impl Strays {
             if !remains.is_empty() {
                 let (what, culprit) = (some_of(&remains), &stray.culprit);
                 return Err(Code::StrayChanges
-                    .with(format!("{what} changed without leave while {culprit} ran"))
-                    .hinted("undo that, or make a commit to keep it; then retry the node"));
+                    .with(format!("{culprit} may have changed this without leave: {what}"))
+                    .hinted("undo that, or commit to keep it; then retry the node"));
             }
         }
         Ok(())
