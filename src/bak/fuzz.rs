@@ -40,6 +40,16 @@ pub const TARGETS: &[Target] = &[
     Target::new("bak_keys", keys, || {
         seeds(&[&format!("{FIRST}\n{DATA}\na.b.1.{0}\nb.2.{0}", "0".repeat(32))])
     }),
+    Target::new(
+        "s3_listing",
+        |body| super::bucket::s3::page(body).map(drop),
+        || {
+            seeds(&[
+                r#"<?xml version="1.0"?><ListBucketResult xmlns="s3"><IsTruncated>true</IsTruncated>
+            <NextContinuationToken>&#x31;</NextContinuationToken><Contents><Key>a&amp;<![CDATA[b]]></Key></Contents></ListBucketResult>"#,
+            ])
+        },
+    ),
     Target::new("bak_cache", cache, || {
         let record = record(1, json!(null), &json!({"object": DATA, "at": 0, "length": 1}));
         let entry = json!({"place": {"object": FIRST, "index": 0}, "record": record});

@@ -14,7 +14,7 @@ use super::packages::{PackageId, Source};
 use super::schema::Schema;
 use super::sessions::{Header, NameScanner, with_cwd};
 use super::{config_values, installed, region, rpc, secrets, unpacked};
-use crate::fuzz::{Target, parts, seeds, texts};
+use crate::fuzz::{Scratch, Target, parts, seeds, texts};
 use crate::sys::{RelPath, text};
 
 pub const TARGETS: &[Target] = &[
@@ -54,6 +54,9 @@ pub const TARGETS: &[Target] = &[
     }),
     Target::new("version_range", version_range, || {
         seeds(&["1.2.3§>= 1.0 <2 || ^v3.x", "1.2.3-a.1§1.0.0 - 2 || ~1.2 || *"])
+    }),
+    Target::new("clone_head", clone_head, || {
+        seeds(&[&format!("ref: refs/heads/a\n§# pack-refs\n{} refs/heads/a\n", "0".repeat(40))])
     }),
     Target::new("region", region, || {
         seeds(&["a\r\n:::begin-ai-stp\r\nb\r\n:::end-ai-stp\r\nc§d", "\u{feff}a§"])
@@ -115,7 +118,7 @@ fn json(input: &[u8]) -> Option<()> {
     let is_object =
         text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok();
     let ours = ours
-        .inspect_err(|error| assert!(!is_object || error.message.contains("deep"), "{error}"))
+        .inspect_err(|error| assert!(!is_object || error.message.contains("limit"), "{error}"))
         .ok()?;
     assert!(is_object);
     assert_eq!(ours.to_bytes(), input);
@@ -205,6 +208,16 @@ fn version_range(input: &[u8]) -> Option<()> {
     let [version, range] = texts(input)?;
     let fits = installed::satisfies(version, range)?;
     assert_eq!(installed::satisfies(version, &format!("{range} || {range}")), Some(fits));
+    Some(())
+}
+
+fn clone_head(input: &[u8]) -> Option<()> {
+    let [head, packed] = parts(input);
+    // A reference is a path, which must not take the fuzzer out of its folder.
+    let is_outside = |sign: &str| memchr::memmem::find(head, sign.as_bytes()).is_some();
+    (!is_outside("..") && !is_outside(" /")).then_some(())?;
+    let clone = Scratch::with(&[(".git/HEAD", head), (".git/packed-refs", packed)]);
+    assert!(installed::commit_of(clone.path())?.bytes().all(|byte| byte.is_ascii_hexdigit()));
     Some(())
 }
 

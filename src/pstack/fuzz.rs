@@ -51,6 +51,12 @@ pub const TARGETS: &[Target] = &[
         ])
     }),
     Target::new("journal", journal, || seeds(&[&journal_seed()])),
+    Target::new("old_workflow", old_workflow, || {
+        seeds(&[
+            r#"{"id":"wf_a","state":"failed","parentCwd":"/a","calls":{"a":{"task":"t","profile":"worker","state":"completed",
+            "result":"r","usage":{"tokens":1,"cost":0.5}},"b":{"task":"t","dependsOn":["a"],"state":"failed","error":{"message":"m"}}}}"#,
+        ])
+    }),
     Target::new("git_output", git_output, || {
         seeds(&[":100644 160000 a b M\0é\0§ssh://git@github.com/o/r.git"])
     }),
@@ -212,6 +218,15 @@ fn journal(input: &[u8]) -> Option<()> {
         call.ledger.iter().for_each(assert_round_trip);
     }
     journal.events().ok().map(drop)
+}
+
+/// What is imported can be opened.
+fn old_workflow(input: &[u8]) -> Option<()> {
+    let scratch = Scratch::with(&[("workflows/a.json", input)]);
+    let store = Store::at(scratch.path()).unwrap();
+    let engine = super::Engine { store, host: Default::default(), is_dry_run: false };
+    engine.open(&engine.migrate(true).ok()?.records[0].id).unwrap();
+    Some(())
 }
 
 fn git_output(input: &[u8]) -> Option<()> {

@@ -15,9 +15,10 @@ pub const TARGETS: &[Target] = &[
     Target::new("redact", redact, || seeds(&[SETTINGS, MCP, MODELS])),
     Target::new("check", check, || {
         let package = r#"{"pi": {"extensions": ["./index.ts"]}, "dependencies": {"d": "1"}}"#;
+        let keys = r#"{"app.exit": ["ctrl+q"], "name": "t", "colors": {"text": 1}}"#;
         let (skill, code) =
             ("---\nname: a\ndescription: b\n---", "import d from 'd'\nexport default d");
-        seeds(&[&[SETTINGS, MODELS, skill, package, code, "b/\n!a/*.md\n"].join("§")])
+        seeds(&[&[SETTINGS, MODELS, skill, package, code, "b/\n!a/*.md\n", MCP, keys].join("§")])
     }),
 ];
 
@@ -58,11 +59,15 @@ fn redact(input: &[u8]) -> Option<()> {
 
 /// Any fault in a setup's files is a finding, and never stops the check.
 fn check(input: &[u8]) -> Option<()> {
-    let [settings, models, skill, package, code, ignored] = parts(input);
+    let [settings, models, skill, package, code, ignored, mcp, keys] = parts(input);
     let scratch = Scratch::with(&[
         ("a/setup.json", MANIFEST.as_bytes()),
         ("a/home/settings.json", settings),
         ("a/home/models.json", models),
+        ("a/home/mcp.json", mcp),
+        ("a/home/keybindings.json", keys),
+        ("a/home/themes/t.json", keys),
+        ("a/home/prompts/p.md", skill),
         ("a/home/skills/a/SKILL.md", skill),
         ("a/home/skills/.ignore", ignored),
         ("a/home/extensions/e/package.json", package),

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
-use super::git;
+use serde_json::json;
+
 use super::integrity::Integrity;
+use super::launcher::{self, Launcher};
 use super::lock::Lock;
 use super::modules::Machine;
 use super::npmrc::Npmrc;
+use super::{Network, git, npm, standalone};
 use crate::fuzz::{Scratch, Target, seeds, texts};
 use crate::sys::{Digest, RelPath, http};
 
@@ -28,6 +31,18 @@ pub const TARGETS: &[Target] = &[
         .map(|pi| format!(r#"{{"schema_version":1,"pi":{{"version":"1.0.0","source":{pi}}},"packages":{packages}}}"#).into())
         .into()
     }),
+    Target::new("npm_lock", npm_lock, || {
+        let integrity = format!("sha512-{}==", "A".repeat(86));
+        let entry = json!({"name": "@s/c", "version": "1.0.0", "integrity": integrity, "os": "linux", "cpu": ["x64"], "dependencies": {"b": "1"}});
+        let packages = json!({"": {}, "node_modules/a": entry, "node_modules/a/node_modules/b": {"inBundle": true}});
+        seeds(&[&json!({"packages": packages}).to_string()])
+    }),
+    Target::new(
+        "release_sums",
+        |list| standalone::pins_in(texts::<1>(list)?[0]).pop_first().map(drop),
+        || seeds(&[&format!("{} *./pi-linux-x64.tar.gz\r\n", Digest::of("").hex())]),
+    ),
+    Target::new("launcher", script, || seeds(&[&format!("#!/bin/sh\n# {}1.0.0", launcher::MARK)])),
     Target::new("integrity", integrity, || {
         seeds(&[&format!("md5-AA== sha1-{}= {}", "A".repeat(27), Integrity::from(Digest::of("")))])
     }),
@@ -56,6 +71,18 @@ fn lock(input: &[u8]) -> Option<()> {
         }
     }
     Some(())
+}
+
+/// What we take from npm's answer can be read back from our own lock.
+fn npm_lock(input: &[u8]) -> Option<()> {
+    let npm::PackageLock { packages } = serde_json::from_slice(input).ok()?;
+    crate::fuzz::assert_round_trip(&npm::modules("", &packages, &Network::offline()).ok()?);
+    Some(())
+}
+
+fn script(input: &[u8]) -> Option<()> {
+    let found = Launcher::read(Scratch::with(&[(launcher::PATH, input)]).path()).unwrap();
+    matches!(found, Launcher::Ours { .. }).then_some(())
 }
 
 fn integrity(input: &[u8]) -> Option<()> {

@@ -11,7 +11,7 @@ use crate::sys::{self, Context, Dir, Kind, Result};
 pub const FOLDER: &str = "bin";
 pub const FILE: &str = if Platform::HOST.is_windows() { "pi.cmd" } else { "pi" };
 pub const PATH: &str = if Platform::HOST.is_windows() { "bin/pi.cmd" } else { "bin/pi" };
-const MARK: &str = "Written by pi-setup-system for Pi ";
+pub const MARK: &str = "Written by pi-setup-system for Pi ";
 const MAX_BYTES: u64 = 64 << 10;
 
 pub enum Launcher {

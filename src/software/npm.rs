@@ -43,13 +43,13 @@ pub struct Checkout {
 }
 
 #[derive(Deserialize)]
-struct PackageLock {
-    packages: BTreeMap<String, Entry>,
+pub(super) struct PackageLock {
+    pub packages: BTreeMap<String, Entry>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+pub(super) struct Entry {
     name: Option<String>,
     version: String,
     integrity: String,
@@ -211,7 +211,11 @@ fn outside(what: &str, name: &str) -> Error {
         .hinted("publish that dependency to a registry, or copy the package into the setup")
 }
 
-fn modules(what: &str, entries: &BTreeMap<String, Entry>, network: &Network) -> Result<Modules> {
+pub(super) fn modules(
+    what: &str,
+    entries: &BTreeMap<String, Entry>,
+    network: &Network,
+) -> Result<Modules> {
     // A bundled dependency comes in its parent's tarball.
     let wanted = || entries.iter().filter(|(_, it)| !(it.dev || it.in_bundle || it.link));
     // The others are the folders of a checkout.

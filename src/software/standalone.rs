@@ -30,6 +30,17 @@ pub struct Pin {
     pub bytes: Option<u64>,
 }
 
+/// Reads a list as `sha256sum` writes it.
+pub(super) fn pins_in(list: &str) -> BTreeMap<Platform, Pin> {
+    let pin = |line: &str| {
+        let (digest, name) = line.trim().split_once(char::is_whitespace)?;
+        let name = name.rsplit(['/', '*', ' ']).next()?;
+        let platform = Platform::all().find(|platform| file_name(*platform) == name)?;
+        Some((platform, Pin { sha256: Digest::from_hex(digest)?, bytes: None }))
+    };
+    list.lines().filter_map(pin).collect()
+}
+
 impl Release {
     /// The releases whose pins are built in, oldest first.
     pub fn built_in() -> Vec<Self> {
@@ -51,13 +62,7 @@ impl Release {
     pub fn published(version: &Version, network: &Network) -> Result<Self> {
         let url = release_url(version, SUMS)?;
         let (shown, text) = (http::shown(&url), network.text(&url, MAX_SUMS_BYTES)?);
-        let pin = |line: &str| {
-            let (digest, name) = line.trim().split_once(char::is_whitespace)?;
-            let name = name.rsplit(['/', '*', ' ']).next()?;
-            let platform = Platform::all().find(|platform| file_name(*platform) == name)?;
-            Some((platform, Pin { sha256: Digest::from_hex(digest)?, bytes: None }))
-        };
-        let archives: BTreeMap<_, _> = text.lines().filter_map(pin).collect();
+        let archives = pins_in(&text);
         if archives.is_empty() {
             return Err(Error::new(Reason::Unsupported, format!("{shown} lists no archive of Pi"))
                 .hinted("check the version, and that no proxy answers in the server's place"));

@@ -19,6 +19,9 @@ pub const TARGETS: &[Target] = &[
     Target::new("proxy", proxy, || {
         seeds(&["https://u:p@Host.test:8443/a?b§.other.test, *.b.test:80", "http://[fd00::1]/§"])
     }),
+    Target::new("redirect", redirect, || {
+        seeds(&["https://a.test/b/c?d§../e", "http://a.test§//b.test:1/"])
+    }),
     Target::new("path", path, || seeds(&["skills/a/SKILL.md§skills/b", "é\u{1b}[2J\u{202e}§a"])),
 ];
 
@@ -121,6 +124,16 @@ fn proxy(input: &[u8]) -> Option<()> {
     };
     assert!(is_direct(&format!("{bypass},*")));
     assert_eq!(is_direct(bypass), is_direct(&format!(", {bypass},")), "a blank entry counts");
+    Some(())
+}
+
+/// A relative address stays on its server, and none gives up encryption.
+fn redirect(input: &[u8]) -> Option<()> {
+    let [url, location] = texts(input)?;
+    let url = http::parse_url(url)?;
+    let next = http::redirected(&url, location)?;
+    assert!(http::is_https(&next) || !http::is_https(&url));
+    assert!(location.contains("//") || http::origin(&next) == http::origin(&url));
     Some(())
 }
 

@@ -1,7 +1,7 @@
 //! Where the archive's objects are. Reading, writing and listing is all that is asked of it.
 
 mod folder;
-mod s3;
+pub(super) mod s3;
 mod signature;
 
 pub use folder::Folder;

@@ -223,23 +223,27 @@ impl Bucket for S3 {
         let mut keys = Vec::new();
         loop {
             let body = self.exchange(&Call::get("", &query), 0, MAX_XML)?.unwrap_or_default();
-            let body = String::from_utf8_lossy(&body);
-            let page = roxmltree::Document::parse(&body).map_err(|_| self.not_a_listing())?;
-            let page = page.root_element();
-            if !page.has_tag_name("ListBucketResult") {
-                return Err(self.not_a_listing());
-            }
-            let objects = page.children().filter(|node| node.has_tag_name("Contents"));
-            let listed = objects.filter_map(|object| text(object, "Key"));
-            keys.extend(listed.filter(|key| *key > after).map(str::to_owned));
-            let next = text(page, "NextContinuationToken")
-                .map(|token| format!("continuation-token={}&{fixed}", encoded(token)));
-            match next {
-                _ if text(page, "IsTruncated") != Some("true") => return Ok(keys),
+            let (listed, token) = page(&body).ok_or_else(|| self.not_a_listing())?;
+            keys.extend(listed.into_iter().filter(|key| **key > *after));
+            match token.map(|token| format!("continuation-token={}&{fixed}", encoded(token))) {
+                None => return Ok(keys),
                 Some(next) if next != query => query = next,
                 _ => return Err(self.not_a_listing()),
             }
         }
+    }
+}
+
+/// The keys on one page of a listing, and the token of the next if there is one.
+pub fn page(body: &[u8]) -> Option<(Vec<String>, Option<String>)> {
+    let body = String::from_utf8_lossy(body);
+    let document = roxmltree::Document::parse(&body).ok()?;
+    let page = Some(document.root_element()).filter(|it| it.has_tag_name("ListBucketResult"))?;
+    let objects = page.children().filter(|node| node.has_tag_name("Contents"));
+    let keys = objects.filter_map(|object| text(object, "Key")).map(str::to_owned).collect();
+    match text(page, "IsTruncated") {
+        Some("true") => Some((keys, Some(text(page, "NextContinuationToken")?.to_owned()))),
+        _ => Some((keys, None)),
     }
 }
 

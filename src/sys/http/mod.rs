@@ -133,7 +133,11 @@ impl Client {
             }
             next = response.redirect()?;
         }
-        Err(Error::new(Reason::Io, format!("{} redirects without end", shown(url))).into())
+        Err(Error::new(
+            Reason::Io,
+            format!("{} redirects more than {MAX_REDIRECTS} times", shown(url)),
+        )
+        .into())
     }
 
     fn agent(&self, url: &Uri) -> Result<Agent> {
@@ -244,25 +248,23 @@ impl Response {
 
     fn redirect(&self) -> Result<Uri> {
         let location = self.header(header::LOCATION).unwrap_or_default();
-        let (scheme, origin) = (self.url.scheme_str().unwrap_or_default(), origin(&self.url));
-        let next = parse_url(&match location.as_bytes() {
-            [b'/', b'/', ..] => format!("{scheme}:{location}"),
-            [b'/', ..] => format!("{origin}{location}"),
-            _ if location.split('/').next().is_some_and(|s| s.ends_with(':')) => location.into(),
-            _ => format!(
-                "{origin}{}/{location}",
-                self.url.path().rsplit_once('/').unwrap_or_default().0
-            ),
-        });
-        next.filter(|next| !location.is_empty() && (is_https(next) || !is_https(&self.url)))
-            .ok_or_else(|| {
-                let url = shown(&self.url);
-                Error::new(
-                    Reason::Io,
-                    format!("{url} redirects to an invalid or unencrypted address"),
-                )
-            })
+        redirected(&self.url, location).ok_or_else(|| {
+            let url = shown(&self.url);
+            Error::new(Reason::Io, format!("{url} redirects to an invalid or unencrypted address"))
+        })
     }
+}
+
+/// Where the `Location` in an answer from `url` leads.
+pub(super) fn redirected(url: &Uri, location: &str) -> Option<Uri> {
+    let (scheme, origin) = (url.scheme_str().unwrap_or_default(), origin(url));
+    let next = parse_url(&match location.as_bytes() {
+        [b'/', b'/', ..] => format!("{scheme}:{location}"),
+        [b'/', ..] => format!("{origin}{location}"),
+        _ if location.split('/').next().is_some_and(|s| s.ends_with(':')) => location.into(),
+        _ => format!("{origin}{}/{location}", url.path().rsplit_once('/').unwrap_or_default().0),
+    });
+    next.filter(|next| !location.is_empty() && (is_https(next) || !is_https(url)))
 }
 
 /// Accepts an absolute `http` or `https` address.
