@@ -80,9 +80,10 @@ impl BackedUp {
                     self.left.insert(path.clone());
                 }
                 Ok(Finding::Ignored) => {}
-                Ok(Finding::NotASession) => self
-                    .warnings
-                    .push(format!("{} is passed over: it has no session header", path.display())),
+                Ok(Finding::NotASession) => self.warnings.push(format!(
+                    "{} is passed over: it has no session header in its first 1 MiB",
+                    path.display()
+                )),
                 Err(error) => self.fail(path, error),
             }
         }
@@ -195,7 +196,8 @@ impl Bak {
         {
             Finding::Archived | Finding::Changed(_) => return Ok(()),
             Finding::Foreign => FOREIGN,
-            Finding::Ignored | Finding::NotASession => "is not a Pi session",
+            Finding::Ignored => "is not a Pi session",
+            Finding::NotASession => "is not a Pi session: its first 1 MiB holds no header",
         };
         Err(Error::new(Reason::Unsupported, format!("{} {fault}", path.display())))
     }

@@ -224,8 +224,11 @@ impl Manifest {
         }
         let mut json = Vec::new();
         zstd::Decoder::with_buffer(frame)
-            .and_then(|decoder| decoder.take(MAX_DOCUMENT).read_to_end(&mut json))
+            .and_then(|decoder| decoder.take(MAX_DOCUMENT + 1).read_to_end(&mut json))
             .map_err(|cause| damaged(key, cause))?;
+        if json.len() as u64 > MAX_DOCUMENT {
+            return Err(damaged(key, "it inflates past the limit of 256 MiB"));
+        }
         let manifest = parse::<Self>(&json, key);
         let format = match &manifest {
             Ok(manifest) => manifest.format,

@@ -186,10 +186,11 @@ fn could_be_secret(value: &str) -> bool {
 /// Whether `value` has `${NAME}` or `$NAME` in it. `$$`, or a `$` within a word, is a password's.
 fn has_reference(value: &str) -> bool {
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let last_brace = value.rfind('}');
     value.match_indices('$').any(|(at, _)| {
         let (before, rest) = (&value[..at], &value[at + 1..]);
         let name = rest.split(|c| !is_in_name(c)).next().unwrap_or_default();
-        let is_braced = rest.starts_with('{') && rest.contains('}');
+        let is_braced = rest.starts_with('{') && last_brace > Some(at);
         let is_bare = name.len() > 1 && is_upper_case(name) && !before.ends_with(is_in_name);
         let is_whole = at == 0 && name == rest && !name.contains(char::is_uppercase);
         !before.ends_with('$') && (is_braced || is_bare || is_whole)

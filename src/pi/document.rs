@@ -19,6 +19,10 @@ use crate::sys::{Error, Reason, Result};
 /// The largest file that is edited rather than copied.
 pub const MAX_TEXT_BYTES: u64 = 4 << 20;
 const MAX_DEPTH: usize = 100;
+/// Entries, secrets and findings each name their value by all the keys above it.
+const MAX_NAMES_BYTES: usize = 16 << 20;
+/// What a key or an index adds to a name, beside its text.
+const LEVEL_BYTES: usize = 4;
 
 /// A value as JavaScript sees it: `1.50` equals `1.5`, and of two equal keys the last counts.
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
@@ -90,8 +94,11 @@ impl Document {
     /// Parses the bytes of `file`; `path` names it in errors. A blank file has no entries.
     pub fn parse(file: SharedFile, bytes: &[u8], path: &Path) -> Result<Self> {
         let text = decode(bytes, path)?;
-        let value = check(text, file == SharedFile::Models, path)
-            .map_err(|error| error.hinted("correct the file; Pi cannot read it either"))?;
+        let value =
+            check(text, file == SharedFile::Models, path).map_err(|error| match error.reason {
+                Reason::LimitExceeded => error,
+                _ => error.hinted("correct the file; Pi cannot read it either"),
+            })?;
         let bom = if text.len() < bytes.len() { "\u{feff}" } else { "" };
         let parts = match value {
             Some(Range { start, end }) if text[start..].starts_with('{') => {
@@ -155,7 +162,7 @@ impl Document {
     }
 }
 
-fn comments(text: &str) -> impl Iterator<Item = Range<usize>> {
+pub fn comments(text: &str) -> impl Iterator<Item = Range<usize>> {
     let start = text.len() - text.trim_start_matches('\u{feff}').len();
     let found = tokens(&text[start..]).filter(|(token, _)| matches!(token, Token::CommentLine(_)));
     found.map(move |(_, range)| start + range.start..start + range.end)
@@ -170,7 +177,10 @@ pub fn check_strict(text: &str, path: &Path) -> Result<()> {
 fn check(text: &str, is_lenient: bool, path: &Path) -> Result<Option<Range<usize>>> {
     let invalid =
         |offset: usize, cause: &str| syntax_error(path, &text.as_bytes()[..offset], cause);
-    check_characters(text, is_lenient).map_err(|(offset, cause)| invalid(offset, cause))?;
+    check_characters(text, is_lenient).map_err(|(offset, cause)| match cause {
+        TOO_DEEP | TOO_MANY_NAMES => invalid(offset, cause).because(Reason::LimitExceeded),
+        _ => invalid(offset, cause),
+    })?;
     let options = ParseOptions {
         allow_comments: is_lenient,
         allow_trailing_commas: is_lenient,
@@ -221,15 +231,23 @@ fn syntax_error(path: &Path, before: &[u8], cause: &str) -> Error {
     }
 }
 
+const TOO_DEEP: &str = "Nested past the limit of 100 levels";
+const TOO_MANY_NAMES: &str = "The keys above all values add up to more than the limit of 16 MiB";
+
 /// Finds what the parser lets pass and Pi's `JSON.parse` does not, and bounds the nesting.
 fn check_characters(text: &str, is_lenient: bool) -> Result<(), (usize, &'static str)> {
-    let mut depth = 0_usize;
+    // The length of each open container's name, of the last key, and of all names so far.
+    let (mut open, mut key, mut names) = (Vec::new(), 0, 0);
     let mut chars = text.char_indices();
     while let Some((offset, c)) = chars.next() {
         match c {
             '"' => loop {
                 match chars.next() {
-                    None | Some((_, '"')) => break,
+                    None => break,
+                    Some((end, '"')) => {
+                        key = end - offset - 1;
+                        break;
+                    }
                     Some((_, '\\')) => drop(chars.next()),
                     Some((at, ..' ')) => {
                         return Err((at, "A string holds a raw line break or tab"));
@@ -242,11 +260,17 @@ fn check_characters(text: &str, is_lenient: bool) -> Result<(), (usize, &'static
                 return Err((offset, "Only // comments are allowed"));
             }
             '/' => drop(chars.find(|&(_, c)| c == '\n')),
-            '{' | '[' if depth == MAX_DEPTH => {
-                return Err((offset, "Nested more than 100 levels deep"));
+            '{' | '[' if open.len() == MAX_DEPTH => return Err((offset, TOO_DEEP)),
+            '{' | '[' | ',' => {
+                if c != ',' {
+                    open.push(open.last().map_or(0, |above| above + key + LEVEL_BYTES));
+                }
+                (key, names) = (0, names + open.last().unwrap_or(&0));
+                if names > MAX_NAMES_BYTES {
+                    return Err((offset, TOO_MANY_NAMES));
+                }
             }
-            '{' | '[' => depth += 1,
-            '}' | ']' => depth = depth.saturating_sub(1),
+            '}' | ']' => drop(open.pop()),
             ' ' | '\t' | '\r' | '\n' | '!'..='~' => {}
             _ => {
                 return Err((

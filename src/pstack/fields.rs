@@ -23,9 +23,9 @@ pub fn read(source: impl Read, path: &Path) -> sys::Result<Value> {
     source.take(document::MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).at("read", path)?;
     document::check_size(bytes.len() as u64, path)?;
     let text = document::decode(&bytes, path)?;
-    serde_json::from_str(text).or_else(|cause| {
-        document::check_strict(text, path)?;
-        Err(sys::Error::new(sys::Reason::InvalidJson, format!("{}: {cause}", path.display())))
+    document::check_strict(text, path)?;
+    serde_json::from_str(text).map_err(|cause| {
+        sys::Error::new(sys::Reason::InvalidJson, format!("{}: {cause}", path.display()))
     })
 }
 

@@ -139,6 +139,8 @@ fn glob(input: &[u8]) -> Option<()> {
     }
     let [glob, path] = texts(input)?;
     let matches = Globs::new(&[glob.into()]).ok()?.matches(path);
+    let excluded = Globs::widely(&[glob.into()]).ok()?.matches(path);
+    assert!(excluded || !matches);
     // The plain matcher above is slow on more.
     (glob.matches('*').count() <= 4 && path.len() <= 24).then_some(())?;
     assert_eq!(

@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::pi::document::MAX_TEXT_BYTES;
 use crate::pstack::fault::{Code, Result};
 use crate::pstack::tools::{Answer, ToolCall, abridged};
 use crate::pstack::{Engine, Record, fields};
@@ -19,7 +20,9 @@ const AT_ONCE: usize = 8;
 
 pub fn serve(is_attached: bool) -> Result<()> {
     let (mut line, input) = (Vec::new(), Path::new("the tool call"));
-    io::stdin().lock().read_until(b'\n', &mut line).at("read", input)?;
+    io::Read::take(io::stdin().lock(), MAX_TEXT_BYTES + 1)
+        .read_until(b'\n', &mut line)
+        .at("read", input)?;
     let call = ToolCall::deserialize(fields::read(&line[..], input)?)
         .map_err(|cause| Code::InvalidRequest.with(cause.to_string()))?;
     let engine = Arc::new(call.engine()?);

@@ -10,6 +10,10 @@ use jsonc_parser::tokens::Token;
 
 use super::tokens;
 
+/// Each new line repeats these, so wider ones are not imitated.
+const MAX_STEP: usize = 16;
+const MAX_INDENT: usize = 256;
+
 /// How a document breaks and indents its lines.
 #[derive(Clone, Copy)]
 pub struct Layout<'a> {
@@ -21,7 +25,7 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     pub fn of(text: &'a str) -> Self {
         let members = text.lines().filter(|line| line.trim_start().starts_with('"'));
-        let step = members.map(indent_of).next().unwrap_or("  ");
+        let step = members.map(indent_of).next().filter(|it| it.len() <= MAX_STEP).unwrap_or("  ");
         Self { newline: if text.contains("\r\n") { "\r\n" } else { "\n" }, step, depth: 0 }
     }
 
@@ -140,7 +144,9 @@ impl<'a> Container<'a> {
         // A comment at the end stays with the line that it is on.
         let (comments, closing) = self.end.split_at(self.end.trim_end().len());
         let start = match last.map(|last| last.before.rsplit_once('\n')) {
-            Some(Some((_, indent))) => format!("{}{indent}", layout.newline),
+            Some(Some((_, indent))) if indent.len() <= MAX_INDENT => {
+                format!("{}{indent}", layout.newline)
+            }
             Some(None) if comments.is_empty() => space.to_owned(),
             _ => layout.deeper().line_start(),
         };

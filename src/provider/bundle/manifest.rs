@@ -20,6 +20,7 @@ pub const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_DOCUMENT_BYTES: u64 = 8 << 20;
 /// A larger document must be canonical as it stands: as a value it takes 50 times its size.
 const MAX_LOOSE_DOCUMENT_BYTES: usize = 1 << 20;
+const OR_LOOSE: &str = "or is over 1 MiB and not canonical JSON";
 /// Counted by their commas. Each short value takes far more room in memory than in the text.
 const MAX_VALUES: usize = 500_000;
 /// `status` repeats them, and its reply has a limit.
@@ -148,7 +149,7 @@ impl Manifest {
         let digest = manifest.bundle_digest;
         Reason::DigestMismatch.unless(
             digest.to_string() == expected && has_digest("ai-stp:bundle:v1", &identity, digest),
-            || format!("{MANIFEST} does not have the digest {expected}"),
+            || format!("{MANIFEST} does not have the digest {expected}, {OR_LOOSE}"),
         )?;
         Ok(manifest)
     }
@@ -280,9 +281,9 @@ impl Manifest {
             return Err(malformed(MANIFEST, "the setup's id and version must have 1 to 256 bytes"));
         }
         let passport = archive.read(&self.documents.setup_passport.path, MAX_DOCUMENT_BYTES)?;
-        Reason::DigestMismatch.unless(
-            has_digest("ai-stp:passport:v1", &passport, *passport_digest),
-            || "the setup passport is not the one that the manifest names",
-        )
+        Reason::DigestMismatch
+            .unless(has_digest("ai-stp:passport:v1", &passport, *passport_digest), || {
+                format!("the setup passport is not the one that the manifest names, {OR_LOOSE}")
+            })
     }
 }

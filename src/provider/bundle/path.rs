@@ -18,7 +18,10 @@ pub fn parse(text: &str) -> Result<RelPath> {
         && text.split('/').count() <= MAX_DEPTH
         && text.split('/').all(|segment| segment.len() <= MAX_SEGMENT_BYTES);
     Reason::LimitExceeded.unless(is_short, || {
-        format!("a path that starts {:?} is too long", text.chars().take(60).collect::<String>())
+        format!(
+            "a path that starts {:?} is past the limit of {MAX_PATH_BYTES} bytes in {MAX_DEPTH} segments of {MAX_SEGMENT_BYTES} bytes",
+            text.chars().take(60).collect::<String>()
+        )
     })?;
     let is_rooted = text.starts_with(['/', '\\', '~']) || text.as_bytes().get(1) == Some(&b':');
     Reason::PathNotRelative.unless(!is_rooted, || format!("{text:?} is not a relative path"))?;

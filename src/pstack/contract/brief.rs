@@ -158,7 +158,7 @@ impl Brief {
             }
             gate
         });
-        let (mut seen, mut has_required) = (Vec::new(), false);
+        let (mut seen, mut has_required) = (std::collections::BTreeSet::new(), false);
         let acceptance = brief.each("acceptance", |fields| {
             has_required |= fields.raw("required") != Some(&Value::Bool(false));
             let id = fields.check("id", fields.text("id"), |id| !seen.contains(id), "used twice");

@@ -104,6 +104,11 @@ mod tests {
     }
 
     #[test]
+    fn the_longest_list_compiles() {
+        assert!(!Globs::new(&["?".repeat(32 << 10)]).unwrap().matches("a"));
+    }
+
+    #[test]
     fn matches_whole_paths() {
         for (glob, path, expected) in [
             ("*.rs", "a.rs", true),

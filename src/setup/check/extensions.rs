@@ -120,9 +120,10 @@ fn fault_in_loading(home: &Home, path: &RelPath) -> Result<Option<Finding>> {
         true => installed::node_finds(name, file.path()),
         false => folders.iter().any(|it| home.files.reaches(&it.join("node_modules").join(name))),
     };
+    let imported = imports(&text);
     for folder in &folders {
         let manifest = manifest(home, folder)?;
-        if let Some(name) = manifest.needs().find(|it| imports(&text, it) && !is_at_hand(it)) {
+        if let Some(name) = manifest.needs().find(|it| imported.contains(it) && !is_at_hand(it)) {
             let message = format!(
                 "this file imports {name}, whose absence stops Pi; run `npm install` in {folder}"
             );
@@ -132,12 +133,14 @@ fn fault_in_loading(home: &Home, path: &RelPath) -> Result<Option<Finding>> {
     Ok(None)
 }
 
-/// Whether a line of `code` imports more than types from `package`.
-fn imports(code: &str, package: &str) -> bool {
-    let starts = [format!("from \"{package}"), format!("from '{package}")];
-    let mut lines = code.lines().filter(|line| !line.starts_with("import type"));
-    lines.any(|line| {
-        let mut rests = starts.iter().filter_map(|start| Some(line.split_once(start.as_str())?.1));
-        rests.any(|rest| rest.starts_with(['"', '\'', '/']))
-    })
+/// The packages from which `code` imports more than types.
+fn imports(code: &str) -> BTreeSet<&str> {
+    let lines = code.lines().filter(|line| !line.starts_with("import type"));
+    let rests = lines.flat_map(|line| line.split("from ").skip(1));
+    let paths = rests.filter_map(|rest| rest.strip_prefix(['"', '\''])?.split(['"', '\'']).next());
+    let package_end = |path: &str| {
+        let mut slashes = path.match_indices('/').map(|(at, _)| at);
+        slashes.nth(path.starts_with('@').into()).unwrap_or(path.len())
+    };
+    paths.map(|path| &path[..package_end(path)]).collect()
 }

@@ -1,6 +1,7 @@
 //! What switches a resource off: the patterns in the settings, and ignore files.
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Finding, Home, Kind, text_of};
 use crate::pi::document::Json;
@@ -8,13 +9,14 @@ use crate::sys::{RelPath, Result};
 
 /// In the order in which Pi reads them.
 const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", ".fdignore"];
+const MAX_PATTERN_BYTES: usize = 1024;
 
 /// The switches of one of Pi's resource folders.
 pub struct Switches<'a> {
     home: &'a Home,
     /// The folder's list in the settings.
     items: Vec<&'a str>,
-    exclusions: Vec<GlobMatcher>,
+    exclusions: Vec<Regex>,
     /// The last one that matches decides.
     rules: Vec<Rule>,
 }
@@ -22,7 +24,7 @@ pub struct Switches<'a> {
 /// A line of an ignore file.
 struct Rule {
     file: RelPath,
-    glob: GlobMatcher,
+    glob: Regex,
     is_negated: bool,
     is_for_folders: bool,
 }
@@ -31,7 +33,7 @@ impl<'a> Switches<'a> {
     pub fn of(home: &'a Home, folder: &str) -> Result<Self> {
         let items: Vec<_> = home.listed(folder).iter().filter_map(Json::as_str).collect();
         let exclusions = items.iter().filter_map(|item| item.strip_prefix('!'));
-        let exclusions = exclusions.filter_map(|it| Some(glob(it).build().ok()?.compile_matcher()));
+        let exclusions = exclusions.filter_map(|it| glob(it, false));
 
         let root = RelPath::top(folder);
         let rank = |path: &RelPath| IGNORE_FILES.iter().position(|it| it.as_bytes() == path.name());
@@ -78,8 +80,10 @@ impl<'a> Switches<'a> {
             named.any(|item| exact.iter().any(|it| it == item.trim_start_matches("./")))
         };
         let names = paths.iter().map(|it| String::from_utf8_lossy(it.name()).into_owned());
-        let mut spellings = exact.iter().cloned().chain(names);
-        let is_matched = spellings.any(|it| self.exclusions.iter().any(|glob| glob.is_match(&it)));
+        let mut spellings =
+            exact.iter().map(|it| it.replace(std::path::MAIN_SEPARATOR, "/")).chain(names);
+        let is_matched =
+            spellings.any(|it| self.exclusions.iter().any(|glob| glob.is_match(it.as_bytes())));
         is_forced('-') || (is_matched && !is_forced('+'))
     }
 
@@ -89,7 +93,7 @@ impl<'a> Switches<'a> {
         upwards.take_while(|path| !path.parent().is_root()).find_map(|path| {
             let applies = |rule: &&Rule| {
                 path.is_within(&rule.file.parent())
-                    && rule.glob.is_match(path.to_string())
+                    && rule.glob.is_match(path.as_bytes())
                     && !(rule.is_for_folders && self.home.files.files.contains_key(&path))
             };
             self.rules.iter().rfind(applies).filter(|rule| !rule.is_negated)
@@ -111,15 +115,16 @@ impl Rule {
         let pattern = format!("{}{between}{pattern}", globset::escape(&folder.to_string()));
         Some(Self {
             file: file.clone(),
-            glob: glob(&pattern).case_insensitive(true).build().ok()?.compile_matcher(),
+            glob: glob(&pattern, true)?,
             is_negated: line.starts_with('!'),
             is_for_folders: line.ends_with('/'),
         })
     }
 }
 
-fn glob(pattern: &str) -> GlobBuilder<'_> {
-    let mut builder = GlobBuilder::new(pattern);
-    builder.literal_separator(true);
-    builder
+/// The library's own matcher panics on a pattern that is too large for it.
+fn glob(pattern: &str, ignores_case: bool) -> Option<Regex> {
+    let mut glob = GlobBuilder::new(Some(pattern).filter(|it| it.len() <= MAX_PATTERN_BYTES)?);
+    let glob = glob.literal_separator(true).case_insensitive(ignores_case).build().ok()?;
+    RegexBuilder::new(glob.regex()).dot_matches_new_line(true).build().ok()
 }

@@ -8,15 +8,17 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::pi::config_values::{self, Expansion};
-use crate::pi::document::Document;
+use crate::pi::document::{self, Document};
 use crate::pi::layout::SharedFile;
 use crate::pi::located::{self, Literal, Located};
 use crate::pi::secrets;
 use crate::sys::text::splice;
-use crate::sys::{RelPath, Result};
+use crate::sys::{Error, Reason, RelPath, Result};
 
 /// A secret at least this long is no common word, so it is replaced wherever else it stands.
 const DISTINCT: usize = 12;
+/// Every text is searched for each of them.
+const MAX_KNOWN: usize = 1000;
 
 #[derive(Serialize)]
 pub struct Variable {
@@ -24,7 +26,7 @@ pub struct Variable {
     pub uses: Vec<Use>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Use {
     pub path: RelPath,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,6 +65,8 @@ pub struct Redactor {
     known: BTreeSet<String>,
     /// Each secret's variable.
     names: HashMap<String, String>,
+    /// How many numbers each wished name has used up.
+    numbers: HashMap<String, usize>,
     uses: BTreeMap<String, Vec<Use>>,
 }
 
@@ -77,8 +81,11 @@ impl Redactor {
     /// `${NAME}` for `secret`, under the name `wish` unless another secret has that.
     fn reference(&mut self, secret: &str, wish: &str, used: Use) -> String {
         let name = self.names.entry(secret.to_owned()).or_insert_with(|| {
-            let mut names =
-                (1..).map(|n| if n == 1 { wish.to_owned() } else { format!("{wish}_{n}") });
+            let number = self.numbers.entry(wish.to_owned()).or_default();
+            let mut names = std::iter::repeat_with(|| {
+                *number += 1;
+                if *number == 1 { wish.to_owned() } else { format!("{wish}_{number}") }
+            });
             names.find(|name| !self.uses.contains_key(name)).unwrap_or_default()
         });
         self.uses.entry(name.clone()).or_default().push(used);
@@ -107,6 +114,11 @@ impl Redactor {
             let distinct = found.filter(|it| it.len() >= DISTINCT && !secrets::is_example(it));
             self.known.extend(distinct.map(str::to_owned));
         }
+        if self.known.len() > MAX_KNOWN {
+            let message = format!("{} is past the limit of {MAX_KNOWN} secrets", file.name());
+            return Err(Error::new(Reason::LimitExceeded, message)
+                .hinted("write ${NAME} in their places, and save again"));
+        }
         Ok(())
     }
 
@@ -116,6 +128,9 @@ impl Redactor {
     }
 
     fn known_in(&self, text: &str) -> Vec<Range<usize>> {
+        if text.len() < DISTINCT {
+            return Vec::new();
+        }
         let present = self.known.iter().filter(|secret| text.contains(*secret));
         let places = present.flat_map(|secret| text.match_indices(secret));
         places.map(|(at, secret)| at..at + secret.len()).collect()
@@ -173,17 +188,14 @@ impl Redactor {
             let value = self.with_references(file, &literal, found);
             edits.push((literal.range, located::quoted(&value)));
         }
-        let mut text = located.edited(edits);
-        for server in servers {
-            text = self.through_shell(&text, &server)?;
-        }
-        let document = Document::parse(file, text.as_bytes(), Path::new(file.name()))?;
-        for comment in document.comments() {
-            let known = secrets::united(self.known_in(&comment));
+        let text = self.through_shell(&located.edited(edits), &servers)?;
+        let masked = document::comments(&text).map(|range| {
+            let comment = &text[range.clone()];
+            let known = secrets::united(self.known_in(comment));
             let masks = known.into_iter().map(|range| (range, secrets::MASK.to_owned()));
-            text = text.replace(&comment, &secrets::mask(&splice(&comment, masks)));
-        }
-        Ok(text)
+            (range, secrets::mask(&splice(comment, masks)))
+        });
+        Ok(splice(&text, masked))
     }
 
     fn with_references(
@@ -193,30 +205,37 @@ impl Redactor {
         found: Vec<Range<usize>>,
     ) -> String {
         let (value, wish) = (literal.value, wished_name(file, literal));
+        let (used, mut quote, mut passed) = (Use::of(file, literal), None, 0);
         let edits = found.into_iter().map(|range| {
-            let reference = self.reference(&value[range.clone()], &wish, Use::of(file, literal));
+            (quote, passed) = (open_quote(quote, &value[passed..range.start]), range.start);
+            let reference = self.reference(&value[range.clone()], &wish, used.clone());
             // A shell expands nothing between single quotes.
-            let is_quoted = literal.is_script(file) && ends_in_single_quotes(&value[..range.start]);
+            let is_quoted = literal.is_script(file) && quote == Some('\'');
             (range, if is_quoted { format!("'\"{reference}\"'") } else { reference })
         });
         splice(value, edits)
     }
 
-    /// Has `sh` start a server of `mcp.json`, and expand our references in its arguments.
-    fn through_shell(&self, text: &str, server: &str) -> Result<String> {
-        let located = parse(SharedFile::Mcp, text)?;
-        let [command, args] =
-            ["command", "args"].map(|key| located.at(&["mcpServers", server, key]));
-        let Some((command, args)) = command.zip(args.and_then(|it| it.as_array())) else {
+    /// Has `sh` start these servers of `mcp.json`, and expand our references in their arguments.
+    fn through_shell(&self, text: &str, servers: &BTreeSet<String>) -> Result<String> {
+        if servers.is_empty() {
             return Ok(text.to_owned());
-        };
-        let words = [command].into_iter().chain(&args.elements).filter_map(located::string);
-        let script: Vec<_> = words.map(|word| self.shell_word(word)).collect();
-        let script = located::quoted(&format!("exec {}", script.join(" ")));
-        Ok(located.edited(vec![
-            (located::range(command), located::quoted("sh")),
-            (located::range(args), format!(r#"["-c", {script}]"#)),
-        ]))
+        }
+        let located = parse(SharedFile::Mcp, text)?;
+        let all = located.at(&["mcpServers"]).and_then(|it| it.as_object());
+        let all = all.into_iter().flat_map(|it| &it.properties);
+        let edits = all.filter(|it| servers.contains(it.name.as_str())).filter_map(|server| {
+            let command = located::member(&server.value, "command")?;
+            let args = located::member(&server.value, "args")?.as_array()?;
+            let words = [command].into_iter().chain(&args.elements).filter_map(located::string);
+            let script: Vec<_> = words.map(|word| self.shell_word(word)).collect();
+            let script = located::quoted(&format!("exec {}", script.join(" ")));
+            Some([
+                (located::range(command), located::quoted("sh")),
+                (located::range(args), format!(r#"["-c", {script}]"#)),
+            ])
+        });
+        Ok(located.edited(edits.flatten().collect()))
     }
 
     /// One word for `sh`, in which only our references and Pi's leading `~/` have a meaning.
@@ -228,10 +247,15 @@ impl Redactor {
         let escaped = ["\\", "\"", "`", "$"]
             .iter()
             .fold(word.to_owned(), |word, c| word.replace(c, &format!("\\{c}")));
-        // With `?`, sh stops at a variable that is not set, as Pi does.
-        let word = self.uses.keys().fold(escaped, |word, name| {
-            word.replace(&format!("\\${{{name}}}"), &format!("${{{name}?}}"))
-        });
+        let mut pieces = escaped.split("\\${");
+        let mut word = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            match piece.split_once('}').filter(|(name, _)| self.uses.contains_key(*name)) {
+                // With `?`, sh stops at a variable that is not set, as Pi does.
+                Some((name, rest)) => word.extend(["${", name, "?}", rest]),
+                None => word.extend(["\\${", piece]),
+            }
+        }
         format!(
             "\"{}\"",
             word.strip_prefix("~/").map_or(word.clone(), |rest| format!("$HOME/{rest}"))
@@ -247,13 +271,13 @@ fn is_argument(file: SharedFile, literal: &Literal) -> bool {
     file == SharedFile::Mcp && matches!(literal.keys()[..], ["mcpServers", _, "args", _])
 }
 
-fn ends_in_single_quotes(script: &str) -> bool {
-    let open = script.chars().fold(None, |open, c| match open {
+/// The quote that is open after `script`, if `open` was before it.
+fn open_quote(open: Option<char>, script: &str) -> Option<char> {
+    script.chars().fold(open, |open, c| match open {
         None if c == '"' || c == '\'' => Some(c),
         Some(quote) if quote == c => None,
         _ => open,
-    });
-    open == Some('\'')
+    })
 }
 
 fn wished_name(file: SharedFile, literal: &Literal) -> String {

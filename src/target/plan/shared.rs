@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::claims::{Sides, narrowed};
 use super::{Obstacle, Texts};
-use crate::pi::document::{Document, check_size};
+use crate::pi::document::Document;
 use crate::pi::layout::SharedFile;
 use crate::store::Node;
 use crate::sys::{Digest, Reason, RelPath, Result};
@@ -49,8 +49,8 @@ pub fn merge_all(
             };
             let bare = merge.bare(texts)?;
             let merged = merge.merged(bare.as_ref(), texts)?;
-            let size = merged.as_ref().and_then(Node::blob).map_or(0, |blob| blob.size);
-            if let Err(mut error) = check_size(size, &texts.path_of(&file.path())) {
+            let refusal = texts.document(file, merged.as_ref()).err();
+            if let Some(mut error) = refusal.filter(|it| it.reason == Reason::LimitExceeded) {
                 error.message.insert_str(0, "with the setup's entries, ");
                 obstacles.push(Obstacle { path: file.path(), error });
             }
