@@ -45,11 +45,13 @@ pub fn script(prefix: &Path, Installed { name, entry, node, .. }: &Installed) ->
     let (program, node) =
         (format!("{name}/{entry}"), node.as_ref().map(|node| node.to_string_lossy()));
     if Platform::HOST.is_windows() {
-        let node = node.map(|node| format!("\"{}\" ", node.replace('%', "%%"))).unwrap_or_default();
+        let set = node.map(|node| batch_variable("pi_node", &node)).unwrap_or_default();
+        let node = if set.is_empty() { "" } else { "\"%pi_node%\" " };
         let program = program.replace('/', "\\").replace('%', "%%");
         // cmd reads a script line by line as it runs. The failed jump makes it let go of this one.
         let start = format!("goto #none# 2>nul || {node}\"%~dp0..\\{program}\" %*");
-        return format!("@echo off\r\nrem {MARK}{name}\r\n{start}\r\n").into_bytes();
+        return format!("@echo off\r\nrem {MARK}{name}\r\nsetlocal\r\n{set}{start}\r\n")
+            .into_bytes();
     }
     let node = node.map(|node| sys::shell_word(&node) + " ").unwrap_or_default();
     let [prefix, program] = [&*prefix.to_string_lossy(), &program].map(sys::shell_word);
@@ -60,4 +62,18 @@ pub fn script(prefix: &Path, Installed { name, entry, node, .. }: &Installed) ->
          exec {node}\"$prefix\"/{program} \"$@\"\n"
     )
     .into_bytes()
+}
+
+/// The lines of a batch file that set a variable. cmd reads each line in the console's code page,
+/// so that is UTF-8 for as long as a value needs it. chcp would swallow piped input.
+pub fn batch_variable(name: &str, value: &str) -> String {
+    const CHCP: &str = r"%SystemRoot%\System32\chcp.com";
+    let set = format!("set \"{name}={}\"\r\n", value.replace('%', "%%"));
+    if value.is_ascii() {
+        return set;
+    }
+    format!(
+        "for /f \"tokens=2 delims=:.\" %%p in ('{CHCP} ^<nul') do set \"page=%%p\"\r\n\
+         {CHCP} 65001 <nul >nul\r\n{set}{CHCP} %page% <nul >nul\r\n"
+    )
 }

@@ -17,9 +17,9 @@ fn script() -> Result<Vec<u8>> {
     let text = if Platform::HOST.is_windows() {
         format!(
             "@echo off\r\nrem {MARK}\r\nsetlocal\r\nset \"PATH=%~dp0;%PATH%\"\r\n\
-             set \"program={}\"\r\nif not exist \"%program%\" set \"program=pi-setup-system\"\r\n\
+             {}if not exist \"%program%\" set \"program=pi-setup-system\"\r\n\
              \"%program%\" {NAME} %*\r\n",
-            program.replace('%', "%%")
+            launcher::batch_variable("program", &program)
         )
     } else {
         format!(
