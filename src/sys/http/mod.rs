@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ureq::Agent;
 pub use ureq::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, header};
@@ -63,8 +63,11 @@ pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T,
     for pause in RETRY_PAUSES {
         match attempt() {
             Err(Failure { retry_after: Some(least), .. }) => {
-                signal::check()?;
-                std::thread::sleep(pause.max(least.min(MAX_RETRY_AFTER)));
+                let end = Instant::now() + pause.max(least.min(MAX_RETRY_AFTER));
+                while let Some(left) = end.checked_duration_since(Instant::now()) {
+                    signal::check()?;
+                    std::thread::sleep(left.min(RETRY_PAUSES[0]));
+                }
             }
             other => return other,
         }
