@@ -38,7 +38,8 @@ pub struct Pinned {
 
 /// Writes the lock of the setup in `folder`. Unless `update`, pins that still fit are kept.
 pub fn lock(folder: &Path, update: bool, dry_run: bool, network: &Network) -> Result<Locking> {
-    let name = Path::new(".").join(folder);
+    // The final separator tells a folder from a catalog's id.
+    let name = folder.join("");
     let layers = Catalog::from_environment()?.layers(&name.to_string_lossy(), &[])?;
     let (own, parents) = layers.list.split_last().expect("a setup is its own last layer");
     let old = match Lock::read(own) {
