@@ -93,9 +93,9 @@ class Server:
     folder: Path
     namespace: int
 
-    def bucket(self, name: str) -> Bucket:
+    def bucket(self, name: str, region: str = "auto") -> Bucket:
         """Makes a bucket. Only `network(server.namespace)` reaches it."""
-        bucket = Bucket(f"http://127.0.0.1:{PORT}", name)
+        bucket = Bucket(f"http://127.0.0.1:{PORT}", name, region)
         with network(self.namespace):
             bucket.rclone(self.folder)("mkdir", bucket.remote)
         return bucket
@@ -104,11 +104,11 @@ class Server:
 type Launch = tuple[Program, list[str], Callable[[Program], None]]
 
 
-def minio(program: Program) -> Launch:
+def minio(program: Program, region: str = "auto") -> Launch:
     program = program.with_env(
         MINIO_ROOT_USER=KEY_ID,
         MINIO_ROOT_PASSWORD=SECRET,
-        MINIO_SITE_REGION="auto",
+        MINIO_SITE_REGION=region,
         MINIO_UPDATE="off",
         MINIO_CALLHOME_ENABLE="off",
         MINIO_BROWSER="off",
@@ -146,15 +146,16 @@ def garage(program: Program) -> Launch:
     return program.with_env(GARAGE_CONFIG_FILE="garage.toml"), ["server"], prepare
 
 
-KINDS = {"minio": minio, "seaweedfs": seaweedfs, "garage": garage}
+KINDS: dict[str, Callable[..., Launch]] = {"minio": minio, "seaweedfs": seaweedfs, "garage": garage}
 
 
 @contextmanager
-def serve(kind: str, folder: Path) -> Iterator[Server]:
+def serve(kind: str, folder: Path, **options: str) -> Iterator[Server]:
     """Needs root, for the namespace. Tools cannot be installed from inside it."""
     folder.mkdir(parents=True, exist_ok=True)
     tools.folder("rclone")
-    program, arguments, prepare = KINDS[kind](Program.at_home(tools.program(kind), folder))
+    program = Program.at_home(tools.program(kind), folder)
+    program, arguments, prepare = KINDS[kind](program, **options)
     with network(), (folder / "log").open("w") as log:
         server = Server(folder, os.open(OWN_NETWORK, os.O_RDONLY))
         process = subprocess.Popen(

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Literal, Self
@@ -12,6 +14,7 @@ from rig.s3 import PORT
 type Fault = Literal["throttle", "drop", "lose-reply", "cut-body", "hang"] | None
 
 SLOW_DOWN = b"<Error><Code>SlowDown</Code></Error>"
+TOO_SKEWED = b"<Error><Code>RequestTimeTooSkewed</Code></Error>"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Relay(ThreadingHTTPServer):
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
         self.seen: list[Seen] = []
         self.fault: Callable[[Seen], Fault] = lambda _: None
+        # How far its clock is ahead. The server behind it allows 15 minutes, and the relay one.
+        self.skew = timedelta()
         self.is_hanging = threading.Event()
         self.is_released = threading.Event()
 
@@ -53,6 +58,12 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: object) -> None:
         pass
 
+    def now(self) -> datetime:
+        return datetime.now(UTC) + self.server.skew
+
+    def date_time_string(self, timestamp: float | None = None) -> str:
+        return format_datetime(self.now(), usegmt=True)
+
     def answer(self, status: int, body: bytes, sent: int | None = None) -> None:
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
@@ -64,6 +75,8 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         seen = Seen(self.command, self.path, len(body))
         self.server.seen.append(seen)
+        if abs(datetime.fromisoformat(self.headers["X-Amz-Date"]) - self.now()).seconds > 60:
+            return self.answer(403, TOO_SKEWED)
         fault = self.server.fault(seen)
         if fault == "drop":
             return

@@ -11,6 +11,7 @@ use crate::sys::http::{self, Uri};
 use crate::sys::{Error, Reason, Result, text};
 
 const KEY_VARIABLES: [&str; 2] = ["PI_BAK_S3_ACCESS_KEY_ID", "PI_BAK_S3_SECRET_ACCESS_KEY"];
+const TOKEN_VARIABLE: &str = "PI_BAK_S3_SESSION_TOKEN";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Endpoint {
@@ -195,14 +196,17 @@ fn find<'a>(root: &'a Json, path: &'a str) -> Option<Result<&'a Json, &'a str>> 
     }
 }
 
-/// Only ever our own two variables, so that no other key of the user's reaches a server.
+/// Only ever our own variables, so that no other key of the user's reaches a server.
 pub fn credentials() -> Result<Credentials> {
-    let [id, secret] = KEY_VARIABLES.map(|name| {
+    let variable = |name: &str| {
         let value = std::env::var(name).ok().map(|value| value.trim().to_owned());
-        value.filter(|value| !value.is_empty()).ok_or_else(|| {
+        value.filter(|value| !value.is_empty())
+    };
+    let [id, secret] = KEY_VARIABLES.map(|name| {
+        variable(name).ok_or_else(|| {
             Error::new(Reason::PermissionDenied, format!("{name} is not set"))
                 .hinted(format!("set {} in the environment", KEY_VARIABLES.join(" and ")))
         })
     });
-    Ok(Credentials { id: id?, secret: secret? })
+    Ok(Credentials { id: id?, secret: secret?, token: variable(TOKEN_VARIABLE) })
 }

@@ -13,7 +13,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -238,6 +240,51 @@ def test_wrong_settings_are_named(host, request):
         assert said in done.stderr
         assert "wrong-secret" not in done.stderr and s3.SECRET not in done.stderr
     assert len(desk.json("backup")["uploaded"]) == 1
+
+
+@on_minio
+def test_temporary_credentials_work_with_their_token(host, bucket):
+    request = ["--data", "Action=AssumeRole&Version=2011-06-15", bucket.endpoint]
+    signed = ["--aws-sigv4", "aws:amz:auto:sts", "--user", f"{bucket.key_id}:{bucket.secret}"]
+    reply = subprocess.check_output(["curl", "-sSf", "--noproxy", "*", *signed, *request])
+    field = ElementTree.fromstring(reply).find(".//{*}Credentials").findtext
+    token = field("{*}SessionToken")
+    desk = host("desk", init=False).with_env(
+        PI_BAK_S3_ACCESS_KEY_ID=field("{*}AccessKeyId"),
+        PI_BAK_S3_SECRET_ACCESS_KEY=field("{*}SecretAccessKey"),
+        PI_BAK_S3_SESSION_TOKEN=f"{token}\r\n",
+    )
+    desk("init", desk.alias)
+    Sessions(1).write(desk.sessions)
+    for wrong in ("", token[:-4]):
+        said = desk.with_env(PI_BAK_S3_SESSION_TOKEN=wrong)("backup", status=3).stderr
+        assert "PI_BAK_S3_SESSION_TOKEN" in said and token[:-4] not in said
+    desk("backup")
+    assert desk.restored(desk.alias) == contents(desk.sessions)
+
+
+@on_minio
+def test_the_default_region_is_the_one_that_the_server_names(host, bucket, tmp_path):
+    desk = host("desk", init=False)
+    Sessions(1).write(desk.sessions)
+    with s3.serve("minio", tmp_path / "far", region="far-1") as far, s3.network(far.namespace):
+        far.bucket(bucket.name, "far-1")
+        desk("init", desk.alias)
+        desk("backup")
+        assert desk.restored(desk.alias) == contents(desk.sessions)
+        refused = desk.with_env(PI_BAK_S3_REGION="near-1")("refresh", status=3)
+        assert "set bak.s3.region to `far-1`" in refused.stderr
+
+
+@on_minio
+@pytest.mark.parametrize("minutes", [-10, 10])
+def test_a_wrong_clock_costs_one_request(relayed, relay, minutes):
+    Sessions(1).write(relayed.sessions)
+    relay.skew = timedelta(minutes=minutes)
+    relay.seen.clear()
+    relayed("backup")
+    assert [seen.method for seen in relay.seen] == ["PUT", "PUT", "GET"]
+    assert relayed.restored(relayed.alias) == contents(relayed.sessions)
 
 
 @on_servers

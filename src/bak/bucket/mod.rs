@@ -1,6 +1,8 @@
 //! Where the archive's objects are. Reading, writing and listing is all that is asked of it.
 
+mod address;
 mod folder;
+mod refusal;
 pub(super) mod s3;
 mod signature;
 

@@ -1,19 +1,23 @@
 //! A bucket on a server that speaks S3.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use md5::{Digest as _, Md5};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
+use super::address::{AUTO, Address, encoded};
+use super::refusal::{MAX_XML, Refusal, text};
 use super::signature::{CONTENT_HEADER, Credentials, Unsigned};
 use super::{Bucket, Range};
 use crate::bak::format::MAX_DOCUMENT;
 use crate::sys::http::{self, Client, Failure, Method, Request, Response, StatusCode, Uri};
 use crate::sys::{Digest, Error, Reason, Result};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-const MAX_XML: u64 = 8 << 20;
+/// Servers refuse a signature that is 15 minutes off, and some sooner.
+const HARMLESS_SKEW_SECONDS: u64 = 4 * 60;
 
 pub struct S3 {
     client: Client,
@@ -22,48 +26,16 @@ pub struct S3 {
     shown: String,
     bucket: String,
     credentials: Credentials,
+    has_chosen_region: bool,
+    signing: Mutex<Signing>,
 }
 
-#[derive(Debug, PartialEq)]
-struct Address {
-    scheme: String,
-    authority: String,
-    /// The bucket's path, without a final slash.
-    path: String,
+/// What a signature depends on, and a refusal can put right.
+#[derive(Clone, PartialEq)]
+struct Signing {
     region: String,
-}
-
-impl Address {
-    fn of(endpoint: &Uri, bucket: &str, region: &str) -> Self {
-        let scheme = endpoint.scheme_str().unwrap_or_default().to_owned();
-        let authority = endpoint.authority().map_or("", |authority| authority.as_str());
-        // A proxy may drop the usual port from the Host header, which is signed.
-        let usual_port = if scheme == "https" { ":443" } else { ":80" };
-        let authority = authority.strip_suffix(usual_port).unwrap_or(authority);
-        let labels: Vec<_> = endpoint.host().unwrap_or_default().split('.').collect();
-        // These two take no region but their own, which is in the name.
-        let (is_amazon, own_region) = match labels[..] {
-            ["s3", "amazonaws", "com"] => (true, "us-east-1"),
-            ["s3" | "s3-fips", .., region, "amazonaws", "com"]
-            | ["s3", .., region, "amazonaws", "com", "cn"] => (true, region),
-            ["s3", region, "backblazeb2", "com"] => (false, region),
-            _ => (false, region),
-        };
-        let region = if region == "auto" { own_region } else { region }.to_owned();
-        // Amazon's certificate covers one more label, and its oldest buckets' names are none.
-        let is_label = bucket.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-        if is_amazon && is_label {
-            let authority = format!("{bucket}.{authority}");
-            return Self { scheme, authority, path: String::new(), region };
-        }
-        // The server checks the signature against this one spelling of the path.
-        let respelled = |segment| encoded(Vec::from_iter(percent_decode_str(segment)));
-        let segments = endpoint.path().trim_end_matches('/').split('/').map(respelled);
-        let (path, bucket) = (Vec::from_iter(segments).join("/"), format!("/{bucket}"));
-        // R2 shows its users an endpoint that ends in the bucket.
-        let path = if path == bucket { bucket } else { format!("{path}{bucket}") };
-        Self { scheme, authority: authority.to_owned(), path, region }
-    }
+    /// The server's clock less ours, in seconds.
+    skew: i64,
 }
 
 /// One request, which may be sent several times.
@@ -84,17 +56,24 @@ impl<'a> Call<'a> {
 
 impl S3 {
     pub fn new(endpoint: &Uri, bucket: &str, region: &str, credentials: Credentials) -> Self {
+        let address = Address::of(endpoint, bucket, region);
         Self {
             client: Client::from_environment(),
-            address: Address::of(endpoint, bucket, region),
+            signing: Mutex::new(Signing { region: address.region.clone(), skew: 0 }),
+            address,
             shown: http::origin(endpoint),
             bucket: bucket.to_owned(),
             credentials,
+            has_chosen_region: region != AUTO,
         }
     }
 
-    fn send(&self, call: &Call) -> Result<Response, Failure> {
-        let Address { scheme, authority, path, region } = &self.address;
+    fn signing(&self) -> MutexGuard<'_, Signing> {
+        self.signing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn send(&self, call: &Call, Signing { region, skew }: &Signing) -> Result<Response, Failure> {
+        let Address { scheme, authority, path, .. } = &self.address;
         let path = match call.key {
             "" if !path.is_empty() => path.clone(),
             key => format!("{path}/{key}"),
@@ -105,11 +84,12 @@ impl S3 {
             Unsigned { method: call.method.as_str(), path: &path, query: call.query, headers };
         let mark = if call.query.is_empty() { "" } else { "?" };
         let url = format!("{scheme}://{authority}{path}{mark}{}", call.query);
-        let request = (unsigned.sign(&self.credentials, region, Timestamp::now()).into_iter())
+        let now = Timestamp::from_second(Timestamp::now().as_second() + skew).unwrap_or_default();
+        let request = (unsigned.sign(&self.credentials, region, now).into_iter())
             .fold(Request::builder(), |request, (name, value)| request.header(name, value));
         let request = request.method(&call.method).uri(url).body(call.body).map_err(|_| {
-            Error::new(Reason::PermissionDenied, "the access key id has characters that no id has")
-                .hinted("correct PI_BAK_S3_ACCESS_KEY_ID")
+            Error::new(Reason::PermissionDenied, "the credentials have a control character")
+                .hinted("correct PI_BAK_S3_ACCESS_KEY_ID or PI_BAK_S3_SESSION_TOKEN")
         })?;
         self.client.send(request)
     }
@@ -117,7 +97,8 @@ impl S3 {
     /// The body of the answer, or `None` if there is no such key.
     fn exchange(&self, call: &Call, skipped: u64, limit: u64) -> Result<Option<Vec<u8>>> {
         Ok(http::retrying(|| {
-            let mut response = self.send(call)?;
+            let signing = self.signing().clone();
+            let mut response = self.send(call, &signing)?;
             match response.status {
                 StatusCode::PARTIAL_CONTENT => response.bytes(limit).map(Some),
                 StatusCode::RANGE_NOT_SATISFIABLE => Ok(Some(Vec::new())),
@@ -127,64 +108,32 @@ impl S3 {
                     body.drain(..body.len().min(skipped as usize));
                     Ok(Some(body))
                 }
-                _ => self.refusal(call, response).map_or(Ok(None), Err),
+                _ => self.failure(call, &signing, response).map_or(Ok(None), Err),
             }
         })?)
     }
 
-    /// Says why the server refused, in words that name the setting to correct.
-    fn refusal(&self, call: &Call, mut response: Response) -> Option<Failure> {
-        let body = response.bytes(MAX_XML).unwrap_or_default();
-        let body = String::from_utf8_lossy(&body);
-        let document = roxmltree::Document::parse(&body).ok();
-        let field = |name| document.as_ref().and_then(|document| text(document.root(), name));
-        let code = field("Code").unwrap_or_default();
-        if code == "NoSuchKey" && call.method == Method::GET && !call.key.is_empty() {
+    /// `None` if only the key is missing. A request is worth repeating if it can be signed better.
+    fn failure(&self, call: &Call, used: &Signing, mut response: Response) -> Option<Failure> {
+        let refusal = Refusal::read(&mut response);
+        if refusal.code == "NoSuchKey" && call.method == Method::GET && !call.key.is_empty() {
             return None;
         }
-        let Self { shown, bucket, address: Address { region, .. }, .. } = self;
-        let said = field("Message").unwrap_or_default();
-        let wanted = response.header("x-amz-bucket-region").or(field("Region"));
-        let wanted = wanted.filter(|wanted| wanted != region);
-        let mut failure = response.refusal();
-        let (message, hint) = match code {
-            "NoSuchBucket" => (
-                format!("{shown} has no bucket `{bucket}`"),
-                "create it, or correct bak.s3.bucket".to_owned(),
-            ),
-            "AuthorizationHeaderMalformed" | "PermanentRedirect" | "InvalidRegion" | "InvalidRegionName"
-            | "IllegalLocationConstraintException" => (
-                format!("{shown} does not serve `{bucket}` in the region `{region}` ({code})"),
-                wanted.map_or("correct bak.s3.region".to_owned(), |wanted| {
-                    format!("set bak.s3.region to `{wanted}`")
-                }),
-            ),
-            "RequestTimeTooSkewed" => (
-                format!("{shown} finds this machine's clock wrong"),
-                "set the clock".to_owned(),
-            ),
-            _ if failure.error.reason == Reason::PermissionDenied => (
-                format!("{shown} refuses the credentials for `{bucket}` ({} {code})", response.status.as_u16()),
-                "check PI_BAK_S3_ACCESS_KEY_ID and PI_BAK_S3_SECRET_ACCESS_KEY, and that they may read, write and list there".to_owned(),
-            ),
-            _ if code == "SlowDown" || response.status == StatusCode::TOO_MANY_REQUESTS => (
-                format!("{shown} is throttling requests ({} {code})", response.status.as_u16()),
-                "nothing is lost; run this again later".to_owned(),
-            ),
-            _ => {
-                let said: String = format!("{code} {said}").trim().chars().take(300).collect();
-                let colon = if said.is_empty() { "" } else { ": " };
-                let hint = match failure.retry_after {
-                    Some(_) => "nothing is lost; run this again later",
-                    None => "check bak.s3.endpoint",
-                };
-                (format!("{}{colon}{said}", failure.error), hint.to_owned())
-            }
+        let date = response.header("date").map(|date| DateTimeParser::new().parse_timestamp(date));
+        let skew =
+            date.and_then(Result::ok).map(|date| date.as_second() - Timestamp::now().as_second());
+        let skew = skew.filter(|skew| skew.abs_diff(used.skew) > HARMLESS_SKEW_SECONDS);
+        let region = refusal.region.as_ref().filter(|_| !self.has_chosen_region);
+        let better = Signing {
+            region: region.unwrap_or(&used.region).clone(),
+            skew: skew.unwrap_or(used.skew),
         };
-        if matches!(code, "RequestTimeout" | "BadDigest" | "IncompleteBody") {
+        let is_correctable = matches!(refusal.status, 400 | 403) && better != *used;
+        let mut failure = refusal.explain(&self.shown, &self.bucket, &used.region);
+        if is_correctable {
+            *self.signing() = better;
             failure.retry_after.get_or_insert_default();
         }
-        failure.error = Error::new(failure.error.reason, message).hinted(hint);
         Some(failure)
     }
 
@@ -244,57 +193,5 @@ pub fn page(body: &[u8]) -> Option<(Vec<String>, Option<String>)> {
     match text(page, "IsTruncated") {
         Some("true") => Some((keys, Some(text(page, "NextContinuationToken")?.to_owned()))),
         _ => Some((keys, None)),
-    }
-}
-
-fn encoded(bytes: impl AsRef<[u8]>) -> String {
-    percent_encode(bytes.as_ref(), RESERVED).to_string()
-}
-
-fn text<'a>(node: roxmltree::Node<'a, '_>, name: &str) -> Option<&'a str> {
-    node.descendants().find(|node| node.has_tag_name(name))?.text()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_provider_gets_its_addressing_and_region() {
-        for (endpoint, bucket, region, expected) in [
-            (
-                "https://s3.eu-west-1.amazonaws.com",
-                "b",
-                "auto",
-                "b.s3.eu-west-1.amazonaws.com eu-west-1",
-            ),
-            ("https://s3.amazonaws.com", "b", "eu-west-1", "b.s3.amazonaws.com eu-west-1"),
-            ("https://s3.amazonaws.com", "a.b", "auto", "s3.amazonaws.com/a.b us-east-1"),
-            (
-                "https://s3.us-west-4.backblazeb2.com/",
-                "b",
-                "auto",
-                "s3.us-west-4.backblazeb2.com/b us-west-4",
-            ),
-            (
-                "https://x.r2.cloudflarestorage.com/b",
-                "b",
-                "auto",
-                "x.r2.cloudflarestorage.com/b auto",
-            ),
-            ("http://store.test:9000/v1/s3", "b", "here", "store.test:9000/v1/s3/b here"),
-            (
-                "https://store.test:443/a:b+c/%7e%c3%a9",
-                "b",
-                "r",
-                "store.test/a%3Ab%2Bc/~%C3%A9/b r",
-            ),
-            ("http://[::1]:443", "b", "r", "[::1]:443/b r"),
-            ("https://s3.amazonaws.com", "Old_b", "auto", "s3.amazonaws.com/Old_b us-east-1"),
-        ] {
-            let Address { authority, path, region, .. } =
-                Address::of(&endpoint.parse().unwrap(), bucket, region);
-            assert_eq!(format!("{authority}{path} {region}"), expected);
-        }
     }
 }

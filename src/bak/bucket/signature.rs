@@ -11,6 +11,8 @@ pub const CONTENT_HEADER: &str = "x-amz-content-sha256";
 pub struct Credentials {
     pub id: String,
     pub secret: String,
+    /// Temporary keys come with one.
+    pub token: Option<String>,
 }
 
 pub struct Unsigned<'a> {
@@ -34,6 +36,7 @@ impl Unsigned<'_> {
         let Self { method, path, query, mut headers } = self;
         let time = now.strftime("%Y%m%dT%H%M%SZ").to_string();
         headers.push(("x-amz-date", time.clone()));
+        headers.extend(credentials.token.clone().map(|token| ("x-amz-security-token", token)));
         headers.sort();
         let lines: String =
             headers.iter().map(|(name, value)| format!("{name}:{value}\n")).collect();
@@ -67,6 +70,7 @@ mod tests {
         let credentials = Credentials {
             id: "EXAMPLE".into(),
             secret: "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY".into(),
+            token: None,
         };
         let headers = vec![
             ("host", "examplebucket.s3.amazonaws.com".into()),
