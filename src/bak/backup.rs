@@ -8,7 +8,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::cache::Cache;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Entry};
+use super::format::{Place, Record};
 use super::host::{PATIENCE, Shelf};
 use super::local::{self, Change, Examiner, Finding, Local};
 use super::log::Log;
@@ -228,22 +229,7 @@ fn send(writer: &mut Writer, files: &[Local], examiner: &Examiner, mode: Mode) -
         }
         let progress = Progress::start("Backing up", Some(total));
         for batch in batches(&changes) {
-            let Packed { name, parts, records } =
-                upload::pack(writer.log, &writer.catalog, batch, &progress)?;
-            let mut sound = Vec::new();
-            for (change, record) in batch.iter().zip(records) {
-                match record {
-                    Ok(record) => {
-                        examiner.remember(change, record.digest);
-                        report.add(change);
-                        sound.push(record);
-                    }
-                    Err(error) => report.fail(&change.path, error),
-                }
-            }
-            if !sound.is_empty() {
-                writer.commit(name, parts, sound)?;
-            }
+            send_batch(writer, batch, examiner, &mut report, &progress)?;
             if writer.was_repaired {
                 repairs += 1;
                 if repairs < 3 {
@@ -258,6 +244,55 @@ fn send(writer: &mut Writer, files: &[Local], examiner: &Examiner, mode: Mode) -
         }
         return Ok(report);
     }
+}
+
+fn send_batch(
+    writer: &mut Writer,
+    batch: &[Change],
+    examiner: &Examiner,
+    report: &mut BackedUp,
+    progress: &Progress,
+) -> Result<()> {
+    let mut rest = batch.to_vec();
+    for change in &mut rest {
+        send_start(writer, change, progress)?;
+    }
+    if writer.was_repaired {
+        return Ok(());
+    }
+    let Packed { name, parts, records } =
+        upload::pack(writer.log, &writer.catalog, &rest, progress)?;
+    let mut sound = Vec::new();
+    for (change, record) in batch.iter().zip(records) {
+        match record {
+            Ok((record, _)) => {
+                examiner.remember(change, record.digest);
+                report.add(change);
+                sound.push(record);
+            }
+            Err(error) => report.fail(&change.path, error),
+        }
+    }
+    if sound.is_empty() { Ok(()) } else { writer.commit(name, parts, sound) }
+}
+
+/// Uploads a large file in recorded steps, until what is left of `change` fits in a batch.
+fn send_start(writer: &mut Writer, change: &mut Change, progress: &Progress) -> Result<()> {
+    while change.new_bytes() > BATCH_BYTES && !writer.was_repaired {
+        let step = [change.start(BATCH_BYTES)];
+        let Packed { name, parts, mut records } =
+            upload::pack(writer.log, &writer.catalog, &step, progress)?;
+        // The batch meets the same trouble with the file, and reports it.
+        let Some(Ok((record, reading))) = records.pop() else { break };
+        if record.size < step[0].size {
+            break;
+        }
+        let record = Record { unfinished: true, ..record };
+        writer.commit(name, parts, vec![record.clone()])?;
+        let place = Place { object: name, index: 0 };
+        (change.base, change.reading) = (Some(Entry { place, record }), reading);
+    }
+    Ok(())
 }
 
 fn batches(changes: &[Change]) -> impl Iterator<Item = &[Change]> {

@@ -86,21 +86,30 @@ impl Catalog {
         }
     }
 
-    /// A version stays until one arrives that holds all its bytes.
+    /// A version stays until one arrives that holds all its bytes, and an unfinished upload until
+    /// anything does.
     pub fn insert(&mut self, mut entry: Entry) {
         let (digest, extends) = (entry.record.digest, entry.record.extends.take());
+        let holds = |old: &Record| old.digest == digest || Some(old.digest) == extends;
+        let is_whole = !entry.record.unfinished;
         let versions = self.files.entry(entry.record.file.clone()).or_default();
-        versions.retain(|old| old.record.digest != digest && Some(old.record.digest) != extends);
+        versions.retain(|old| !(old.record.unfinished || is_whole && holds(&old.record)));
         versions.reserve_exact(1);
         versions.push(entry);
     }
 
-    pub fn versions(&self, file: &str) -> &[Entry] {
+    /// The versions of `file`, and its unfinished upload if it has one.
+    pub fn of_file(&self, file: &str) -> &[Entry] {
         self.files.get(file).map_or(&[], Vec::as_slice)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.files.values().flatten()
+    }
+
+    /// What can be restored.
+    pub fn versions(&self) -> impl Iterator<Item = &Entry> {
+        self.entries().filter(|entry| !entry.record.unfinished)
     }
 
     pub fn file_count(&self) -> usize {

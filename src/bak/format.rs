@@ -183,6 +183,9 @@ pub struct Record {
     /// Its host could not read it back, and builds nothing on it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub damaged: bool,
+    /// Only the start of a large file, for its upload to go on from. It is no version of the session.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
 }
 
 impl Record {

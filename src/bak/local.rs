@@ -89,6 +89,7 @@ pub enum Finding {
     NotASession,
 }
 
+#[derive(Clone)]
 pub struct Change {
     pub path: PathBuf,
     pub header: Header,
@@ -107,6 +108,11 @@ pub struct Change {
 impl Change {
     pub fn new_bytes(&self) -> u64 {
         self.size - self.reading.hasher.length()
+    }
+
+    /// Only the first `bytes` of what is new, which take the place of no version.
+    pub fn start(&self, bytes: u64) -> Self {
+        Self { size: self.reading.hasher.length() + bytes, extends: None, ..self.clone() }
     }
 }
 
@@ -133,11 +139,12 @@ impl Local {
 impl Examiner<'_> {
     pub fn examine(&self, Local { path, stat }: &Local, catalog: &Catalog) -> Result<Finding> {
         let name = archive_name(path);
-        let versions = catalog.versions(&name);
-        let newest = versions.iter().max_by_key(|entry| entry.age()).map(|entry| entry.place);
+        let entries = catalog.of_file(&name);
+        let versions = || entries.iter().filter(|entry| !entry.record.unfinished);
+        let newest = versions().max_by_key(|entry| entry.age()).map(|entry| entry.place);
         // A file that went back to an earlier content makes that the newest again.
         let is_archived = |digest, modified: i128| {
-            versions.iter().any(|Entry { place, record }| {
+            versions().any(|Entry { place, record }| {
                 let is_current =
                     Some(*place) == newest || modified <= record.modified.as_nanosecond();
                 record.digest == digest && !record.damaged && is_current
@@ -171,7 +178,7 @@ impl Examiner<'_> {
             return Err(Error::new(Reason::LimitExceeded, message));
         }
         let modified = Timestamp::try_from(found.modified().at("read", path)?).unwrap_or_default();
-        let is_rewritten = versions.iter().any(|entry| entry.record.id == header.id);
+        let is_rewritten = versions().any(|entry| entry.record.id == header.id);
         let mut change = Change {
             path: path.clone(),
             header,
@@ -184,8 +191,7 @@ impl Examiner<'_> {
             stat: *stat,
         };
 
-        let mut shorter: Vec<_> =
-            versions.iter().filter(|v| v.record.size <= change.size).collect();
+        let mut shorter: Vec<_> = entries.iter().filter(|v| v.record.size <= change.size).collect();
         shorter.sort_unstable_by_key(|entry| entry.record.size);
         let mut reading = Reading::default();
         for entry in shorter {
@@ -197,7 +203,9 @@ impl Examiner<'_> {
                 self.remember(&change, digest);
                 return Ok(Finding::Archived);
             }
-            (change.extends, change.is_rewritten) = (Some(digest), false);
+            if !entry.record.unfinished {
+                (change.extends, change.is_rewritten) = (Some(digest), false);
+            }
             if !entry.record.damaged {
                 (change.base, change.reading) = (Some(entry.clone()), reading.clone());
             }

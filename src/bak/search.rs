@@ -30,6 +30,9 @@ pub struct Summary<'a> {
 impl<'a> Summary<'a> {
     /// The line break comes first, so that a torn line spoils no other.
     pub fn write(record: &Record, to: &mut Vec<u8>) {
+        if record.unfinished {
+            return;
+        }
         let name = record.name.as_deref().unwrap_or_default();
         let [id, name, cwd] = [&record.id, name, &record.cwd].map(field);
         write!(to, "\n{}\t{id}\t{name}\t{cwd}", record.modified.as_millisecond())

@@ -39,7 +39,7 @@ impl FromStr for Selection {
 /// The newest version of each session. Files of one name may be different sessions.
 pub fn newest(catalog: &Catalog) -> impl Iterator<Item = &Entry> {
     let mut newest = BTreeMap::<_, &Entry>::new();
-    for entry in catalog.entries() {
+    for entry in catalog.versions() {
         let Record { file, id, cwd, .. } = &entry.record;
         let kept = newest.entry((file, id, cwd)).or_insert(entry);
         if entry.age() > kept.age() {
@@ -62,7 +62,7 @@ pub fn version<'a>(
     let is_meant = |Entry { record, .. }: &&Entry| {
         record.id == id && (tag.is_empty() || project_tag(&record.cwd).eq_ignore_ascii_case(tag))
     };
-    let mut versions: Vec<_> = catalog.entries().filter(is_meant).collect();
+    let mut versions: Vec<_> = catalog.versions().filter(is_meant).collect();
     versions.sort_unstable_by_key(|entry| entry.age());
     let Some(newest) = versions.last() else {
         let message = format!("`{alias}` has no session `{reference}`");
@@ -86,7 +86,8 @@ pub fn version<'a>(
 
 fn whole_id<'a>(alias: &Alias, catalog: &'a Catalog, prefix: &str) -> Result<&'a str> {
     let starts = |id: &&str| id.get(..prefix.len()).is_some_and(|s| s.eq_ignore_ascii_case(prefix));
-    let ids: BTreeSet<_> = catalog.entries().map(|e| e.record.id.as_str()).filter(starts).collect();
+    let ids: BTreeSet<_> =
+        catalog.versions().map(|e| e.record.id.as_str()).filter(starts).collect();
     match (ids.get(prefix), ids.first()) {
         (Some(id), _) => Ok(id),
         (None, Some(id)) if ids.len() == 1 => Ok(id),

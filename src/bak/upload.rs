@@ -25,8 +25,8 @@ const MAX_NAME_CHARS: usize = 500;
 pub struct Packed {
     pub name: LogName,
     pub parts: Vec<u8>,
-    /// For each change, in order.
-    pub records: Vec<Result<Record>>,
+    /// For each change, in order: its record, and what reading on from there would start with.
+    pub records: Vec<Result<(Record, Reading)>>,
 }
 
 /// Which change a stretch of a load belongs to, and its length.
@@ -131,11 +131,11 @@ pub fn pack(
     let name = Log::next_name(catalog, parts.len());
     let readings = std::mem::take(&mut reader_now().readings);
     let mut records: Vec<_> = (changes.iter().zip(readings))
-        .map(|(change, reading)| reading.map(|reading| record(change, reading)))
+        .map(|(change, reading)| reading.map(|read| (record(change, read.clone()), read)))
         .collect();
     for (_, change, part) in stored {
         let part = if is_inline { Part { object: Object::Log(name), ..part } } else { part };
-        records[change].iter_mut().for_each(|record| record.parts.push(part));
+        records[change].iter_mut().for_each(|(record, _)| record.parts.push(part));
     }
     Ok(Packed { name, parts, records })
 }
@@ -159,5 +159,6 @@ fn record(change: &Change, Reading { hasher, names }: Reading) -> Record {
         earlier,
         parts,
         damaged: false,
+        unfinished: false,
     }
 }

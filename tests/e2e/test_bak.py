@@ -4,6 +4,7 @@ PI_SETUP_SYSTEM_E2E_S3=seaweedfs,garage adds servers. The PI_BAK_S3_* variables 
 that they name, in which only `e2e-*` aliases are written, and removed again.
 """
 
+import filecmp
 import json
 import os
 import re
@@ -336,6 +337,27 @@ def test_after_a_kill_during_upload_the_next_run_completes(relayed, relay, host,
     # The killed run's write arrives late.
     relay.is_released.set()
     assert host("other", init=False).restored(relayed.alias) == contents(relayed.sessions)
+
+
+@on_minio
+def test_a_large_session_goes_on_where_its_upload_stopped(relayed, relay, host):
+    path, other = Sessions(1).write(relayed.sessions), host("other", init=False)
+    short = contents(relayed.sessions)
+    relayed("backup")
+    with path.open("ab") as file:
+        file.write(b"x" * ((128 << 20) + 1000))
+    relay.fault = lambda seen: "drop" if seen.method == "PUT" and "/003-" in seen.path else None
+    relayed("backup", status=3)
+    # Its start is no version of it.
+    assert other.restored(relayed.alias) == short
+    assert relayed.json("status")["waiting"] == 1
+
+    relay.fault = lambda _: None
+    (sent,) = relayed.json("backup")["uploaded"]
+    assert (sent["new_bytes"], sent["rewritten"]) == (1000, False)
+    reply = other.json("restore", f"{relayed.alias}/{session_id(path)}", "whole")
+    assert reply["earlier_versions"] == 0
+    assert filecmp.cmp(path, other.project / "whole" / path.name, shallow=False)
 
 
 @on_minio
