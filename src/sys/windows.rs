@@ -162,13 +162,14 @@ impl Handle {
     }
 
     /// Windows has links to files and links to directories. The text of the latter gets a last `/`.
+    /// Like every path of ours, the text has `/` between its names.
     pub fn read_link(&self, name: &[u8]) -> io::Result<Box<[u8]>> {
         let path = self.entry(name);
         let mut text = fs::read_link(&path)?.into_os_string();
         if fs::symlink_metadata(&path)?.file_type().is_symlink_dir() {
             text.push("/");
         }
-        unicode(text)
+        Ok(unicode(text)?.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect())
     }
 
     pub fn open_file(&self, name: &[u8], how: Open) -> io::Result<File> {
@@ -196,9 +197,11 @@ impl Handle {
     }
 
     pub fn create_link(&self, name: &[u8], to: &[u8]) -> io::Result<()> {
-        let created = match to.strip_suffix(b"/") {
-            Some(to) => std::os::windows::fs::symlink_dir(os_str(to), self.entry(name)),
-            None => std::os::windows::fs::symlink_file(os_str(to), self.entry(name)),
+        // Windows stores a relative link's text as given, and cannot follow one that has a `/`.
+        let to = String::from_utf8_lossy(to).replace('/', r"\");
+        let created = match to.strip_suffix('\\') {
+            Some(to) => std::os::windows::fs::symlink_dir(to, self.entry(name)),
+            None => std::os::windows::fs::symlink_file(to, self.entry(name)),
         };
         created.map_err(|cause| match code(&cause) {
             ERROR_PRIVILEGE_NOT_HELD => io::Error::other("links need Windows's Developer Mode"),
