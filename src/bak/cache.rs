@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::catalog::{Catalog, Entry, Position};
-use super::format::Record;
-use super::host::{Shelf, append, replace};
+use super::host::{Fill, Shelf, append, replace};
 use super::search::Summary;
 use crate::sys::{Dir, Lock, Result};
 
@@ -60,7 +59,7 @@ impl Cache {
 
     pub fn set_unsure(&self, is_unsure: bool) -> Result<()> {
         match &self.held {
-            Some((dir, _)) if is_unsure => append(dir, UNSURE, &[]),
+            Some((dir, _)) if is_unsure => dir.open_log(UNSURE).map(drop),
             Some((dir, _)) => dir.remove_all(UNSURE),
             None => Ok(()),
         }
@@ -124,41 +123,47 @@ impl Cache {
         if catalog.cached.as_ref().is_none_or(|cached| !cached.is_partial) {
             catalog.position.files = catalog.file_count();
         }
-        let (mut lines, mut summaries) = (Vec::new(), Vec::new());
-        let mut add = |entry: &Entry| {
-            serde_json::to_writer(&mut lines, entry).expect("an entry has string keys");
-            lines.push(b'\n');
-            Summary::write(&entry.record, &mut summaries);
+        let cached = catalog.cached.take();
+        let (write, entries): (fn(&Dir, &str, Fill) -> _, Vec<_>) = match &cached {
+            Some(cached) => (append, cached.added.iter().collect()),
+            None => (replace, catalog.entries().collect()),
         };
-        let (write, mut checksum, rewritten, is_partial): (fn(&Dir, &str, &[u8]) -> _, _, _, _) =
-            match catalog.cached.take() {
-                Some(cached) => {
-                    cached.added.iter().for_each(add);
-                    (append, cached.checksum, cached.rewritten, cached.is_partial)
-                }
-                None => {
-                    catalog.entries().for_each(|entry| add(&brief(entry)));
-                    (replace, Xxh3Default::new(), number, false)
-                }
-            };
-        lines.push(TRAILER_MARK);
-        let trailer = Trailer { position: catalog.position.clone(), rewritten };
-        serde_json::to_writer(&mut lines, &trailer).expect("a trailer has string keys");
-        checksum.update(&lines);
-        let sum = format!("{:016x}\n", checksum.digest());
-        checksum.update(sum.as_bytes());
-        lines.extend(sum.as_bytes());
-        let heads = trailer.position.heads;
-        catalog.cached =
-            Some(Continuation { added: Vec::new(), checksum, heads, rewritten, is_partial });
+        let mut next = Continuation {
+            added: Vec::new(),
+            checksum: cached.as_ref().map(|cached| cached.checksum.clone()).unwrap_or_default(),
+            heads: catalog.position.heads.clone(),
+            rewritten: cached.as_ref().map_or(number, |cached| cached.rewritten),
+            is_partial: cached.as_ref().is_some_and(|cached| cached.is_partial),
+        };
         // In this order, a kill in between leaves summaries that will merely be written twice.
-        write(dir, SUMMARIES, &summaries).and_then(|()| write(dir, CATALOG, &lines))
+        write(dir, SUMMARIES, &mut |to| {
+            entries.iter().try_for_each(|entry| Summary::write(&entry.record, to))
+        })?;
+        write(dir, CATALOG, &mut |to| {
+            let mut line = Vec::new();
+            for &entry in &entries {
+                let brief = cached.is_none().then(|| brief(entry)).flatten();
+                serde_json::to_writer(&mut line, brief.as_ref().unwrap_or(entry))?;
+                line.push(b'\n');
+                next.checksum.update(&line);
+                to.write_all(&line)?;
+                line.clear();
+            }
+            line.push(TRAILER_MARK);
+            let trailer = Trailer { position: catalog.position.clone(), rewritten: next.rewritten };
+            serde_json::to_writer(&mut line, &trailer)?;
+            next.checksum.update(&line);
+            let sum = format!("{:016x}\n", next.checksum.digest());
+            next.checksum.update(sum.as_bytes());
+            line.extend(sum.as_bytes());
+            to.write_all(&line)
+        })?;
+        catalog.cached = Some(next);
+        Ok(())
     }
 }
 
 /// Long lists of parts stay in the archive, so that the cache grows with sessions, not turns.
-fn brief(Entry { place, record }: &Entry) -> Entry {
-    let record: Record =
-        if record.parts.len() > 1 { record.pointing_at(*place) } else { record.clone() };
-    Entry { place: *place, record }
+fn brief(Entry { place, record }: &Entry) -> Option<Entry> {
+    (record.parts.len() > 1).then(|| Entry { place: *place, record: record.pointing_at(*place) })
 }

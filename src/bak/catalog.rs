@@ -95,6 +95,7 @@ impl Catalog {
         let versions = self.files.entry(entry.record.file.clone()).or_default();
         versions.retain(|old| !(old.record.unfinished || is_whole && holds(&old.record)));
         versions.reserve_exact(1);
+        entry.record.parts.shrink_to_fit();
         versions.push(entry);
     }
 

@@ -10,7 +10,7 @@ use crate::sys::progress::Progress;
 use crate::sys::{Error, Hasher, Result, http, threads};
 
 const WORKERS: usize = 6;
-/// A worker takes sessions until they have this many bytes.
+/// A worker takes sessions until they have this many bytes, or a quarter of it at an object's end.
 const JOB_BYTES: u64 = 4 << 20;
 /// It fetches parts until they have this many, compressed.
 const WINDOW_BYTES: u32 = 2 << 20;
@@ -35,14 +35,18 @@ pub fn read_all<T: Send>(
     );
     let lists = part_lists(wanted)?;
     // In the order of their bytes, neighbours come in one request.
+    let start =
+        |index: usize| lists[index].as_ref().ok()?.first().map(|part| (part.object, part.at));
     let mut order: Vec<_> = (0..wanted.len()).collect();
-    order
-        .sort_by_key(|&i| lists[i].as_ref().ok().and_then(|p| p.first()).map(|p| (p.object, p.at)));
+    order.sort_by_key(|&index| start(index));
     let mut bytes = 0_u64;
-    let jobs = order.split_inclusive(|&index| {
-        bytes = bytes.saturating_add(wanted[index].entry.record.size);
-        bytes = if bytes >= JOB_BYTES { 0 } else { bytes.max(1) };
-        bytes == 0
+    let jobs = order.chunk_by(|&last, &next| {
+        bytes = bytes.saturating_add(wanted[last].entry.record.size);
+        // A server reads an object in large blocks, so two jobs that share one make it read twice.
+        let is_same_object = start(last).map(|(one, _)| one) == start(next).map(|(other, _)| other);
+        let goes_on = bytes < if is_same_object { JOB_BYTES } else { JOB_BYTES / 4 };
+        bytes = if goes_on { bytes } else { 0 };
+        goes_on
     });
     let jobs: Vec<_> = jobs.collect();
 

@@ -1,6 +1,7 @@
 //! What a host keeps for itself, outside every target, so that copying a setup copies none of it.
 
 use std::collections::BTreeSet;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::Alias;
 use crate::store::sealed;
-use crate::sys::{self, Digest, Dir, Error, Lock, LockMode, Reason, Result};
+use crate::sys::{self, Context, Digest, Dir, Error, Lock, LockMode, Reason, Result};
 
 const IDENTITY: &str = "host.json";
 const LOCK: &str = "lock";
@@ -102,7 +103,9 @@ impl Shelf {
         let dir = self.open()?;
         match dir.stat(name)? {
             Some(_) => Ok(()),
-            None => replace(&dir, name, path.as_os_str().as_encoded_bytes()),
+            None => {
+                replace(&dir, name, &mut |to| to.write_all(path.as_os_str().as_encoded_bytes()))
+            }
         }
     }
 
@@ -129,15 +132,18 @@ pub fn short_name(key: impl AsRef<[u8]>) -> String {
     hex::encode(&Digest::of(key).0[..10])
 }
 
+/// Writes a file's bytes piece by piece, so that they need not all be in memory.
+pub type Fill<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
+
 /// Replaces a file at once but not durably, for what may be lost.
-pub fn replace(dir: &Dir, name: &str, bytes: &[u8]) -> Result<()> {
+pub fn replace(dir: &Dir, name: &str, fill: Fill) -> Result<()> {
     let draft = format!(".{name}.{}", std::process::id());
     dir.remove_all(&draft)?;
-    let written = append(dir, &draft, bytes).and_then(|()| dir.rename(&draft, dir, name));
+    let written = append(dir, &draft, fill).and_then(|()| dir.rename(&draft, dir, name));
     written.inspect_err(|_| drop(dir.remove_all(&draft)))
 }
 
-pub fn append(dir: &Dir, name: &str, bytes: &[u8]) -> Result<()> {
-    let written = std::io::Write::write_all(&mut dir.open_log(name)?, bytes);
-    sys::Context::at(written, "write", &dir.path_of(name))
+pub fn append(dir: &Dir, name: &str, fill: Fill) -> Result<()> {
+    let mut file = BufWriter::with_capacity(128 << 10, dir.open_log(name)?);
+    fill(&mut file).and_then(|()| file.flush()).at("write", &dir.path_of(name))
 }

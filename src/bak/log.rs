@@ -1,13 +1,16 @@
 //! One alias's part of the archive: a log that only grows, and a snapshot that spares reading it.
 
+use rayon::prelude::*;
+
 use super::bucket::{Bucket, Range};
 use super::catalog::Catalog;
 use super::format::{self, Alias, LogName, Manifest, ROOT, Record};
 use crate::sys::{self, Reason, Result, http, threads};
 
 const SNAPSHOT: &str = "snapshot.zst";
-/// So many manifests are in memory at once.
-const MANIFESTS_AT_ONCE: usize = 256;
+/// So many manifests are in memory at once, and so many of those decoded.
+const FETCHED_AT_ONCE: usize = 256;
+const DECODED_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Log<'a> {
@@ -31,10 +34,17 @@ impl Log<'_> {
 
     /// The inner error is damage, which leaves other objects worth reading.
     pub fn manifest(&self, name: LogName) -> Result<Result<Vec<Record>>> {
+        self.decode(name, self.frame(name)?.as_deref())
+    }
+
+    fn frame(&self, name: LogName) -> Result<Option<Vec<u8>>> {
+        self.bucket.get(&self.key(name), Range { at: name.manifest_at.into(), length: None })
+    }
+
+    fn decode(&self, name: LogName, frame: Option<&[u8]>) -> Result<Result<Vec<Record>>> {
         let key = self.key(name);
-        let frame = self.bucket.get(&key, Range { at: name.manifest_at.into(), length: None })?;
         let frame = frame.ok_or_else(|| format::damaged(&key, "it is missing"));
-        match frame.and_then(|frame| Manifest::decode(&frame, &key)) {
+        match frame.and_then(|frame| Manifest::decode(frame, &key)) {
             Err(error) if error.reason != Reason::Damaged => Err(error),
             manifest => Ok(manifest.map(|manifest| manifest.sessions)),
         }
@@ -110,29 +120,33 @@ impl Log<'_> {
             unread.insert(index, *name);
         }
         let own_name = own.as_ref().map(|(name, _)| *name);
-        for names in unread.chunks(MANIFESTS_AT_ONCE) {
-            let fetch = |&name: &LogName| (Some(name) != own_name).then(|| self.manifest(name));
-            let manifests =
-                threads::try_map(names, http::CONNECTIONS, |name| fetch(name).transpose())?;
-            for (&name, manifest) in names.iter().zip(manifests) {
-                if name.number > catalog.number() + 1 {
-                    let first = self.key(LogName::prefix(catalog.number() + 1));
-                    let gap =
-                        format!("the archive lacks its objects from {first} to before {name}");
-                    catalog.position.gaps.push(gap);
+        let is_foreign = |name| Some(name) != own_name;
+        news.has_foreign |= unread.iter().any(|&name| is_foreign(name));
+        for names in unread.chunks(FETCHED_AT_ONCE) {
+            let frames = threads::try_map(names, http::CONNECTIONS, |&name| {
+                Ok((name, if is_foreign(name) { self.frame(name)? } else { None }))
+            })?;
+            for frames in frames.chunks(DECODED_AT_ONCE) {
+                let decode =
+                    |(name, frame): &(_, Option<Vec<_>>)| self.decode(*name, frame.as_deref());
+                let manifests: Vec<_> = frames.par_iter().map(decode).collect();
+                for (&(name, _), manifest) in frames.iter().zip(manifests) {
+                    let own = own.take_if(|_| !is_foreign(name)).map(|(_, records)| Ok(records));
+                    self.absorb(catalog, name, own.unwrap_or(manifest?));
                 }
-                news.has_foreign |= manifest.is_some();
-                let records = match manifest {
-                    Some(Ok(records)) => records,
-                    Some(Err(damage)) => {
-                        catalog.position.gaps.push(damage.message);
-                        Vec::new()
-                    }
-                    None => own.take().map(|(_, records)| records).unwrap_or_default(),
-                };
-                catalog.absorb(name, records);
             }
         }
         Ok(news)
+    }
+
+    /// Takes in one object, and notes what is missing before it or damaged in it.
+    fn absorb(&self, catalog: &mut Catalog, name: LogName, manifest: Result<Vec<Record>>) {
+        if name.number > catalog.number() + 1 {
+            let first = self.key(LogName::prefix(catalog.number() + 1));
+            let gap = format!("the archive lacks its objects from {first} to before {name}");
+            catalog.position.gaps.push(gap);
+        }
+        let records = manifest.map_err(|damage| catalog.position.gaps.push(damage.message));
+        catalog.absorb(name, records.unwrap_or_default());
     }
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Bak;
+use super::bucket::Bucket;
 use super::cache::{Cache, SUMMARIES};
 use super::catalog::Catalog;
 use super::claims::Claims;
@@ -35,12 +36,12 @@ pub struct Refreshed {
 impl Bak {
     pub fn refresh(&self, is_dry: bool) -> Result<Refreshed> {
         // What is cached already need not be parsed, and no file has the empty name.
-        let catalogs = self.catch_up(None, Some(""), is_dry)?;
+        let catalogs = self.catch_up(&*self.bucket()?, None, Some(""), is_dry)?;
         let count = |(alias, catalog): &(Alias, Catalog)| {
             let is_partial = catalog.cached.as_ref().is_some_and(|cached| cached.is_partial);
             let shelf = self.catalog_shelf(alias).ok().filter(|_| is_partial);
-            let mut lines = shelf.and_then(|shelf| shelf.read(SUMMARIES)).unwrap_or_default();
-            catalog.entries().for_each(|entry| Summary::write(&entry.record, &mut lines));
+            let cached = shelf.and_then(|shelf| shelf.read(SUMMARIES)).unwrap_or_default();
+            let lines = Summary::extended(cached, catalog);
             HostCount { alias: alias.clone(), sessions: Summary::count_sessions(&lines) }
         };
         Ok(Refreshed { hosts: catalogs.iter().map(count).collect(), warnings: gaps(&catalogs) })
@@ -49,21 +50,22 @@ impl Bak {
     /// The current catalog of `only` that alias, or of each. They are cached where that is possible.
     pub(super) fn catalogs(
         &self,
+        bucket: &dyn Bucket,
         only: Option<&Alias>,
         is_dry: bool,
     ) -> Result<Vec<(Alias, Catalog)>> {
-        self.catch_up(only, None, is_dry)
+        self.catch_up(bucket, only, None, is_dry)
     }
 
     /// With `file`, of what was cached only the entries for that file are loaded.
     fn catch_up(
         &self,
+        bucket: &dyn Bucket,
         only: Option<&Alias>,
         file: Option<&str>,
         is_dry: bool,
     ) -> Result<Vec<(Alias, Catalog)>> {
-        let bucket = self.bucket()?;
-        let claimed = Claims::list(&*bucket)?.aliases();
+        let claimed = Claims::list(bucket)?.aliases();
         if let Some(alias) = only.filter(|alias| !claimed.contains(alias)) {
             let hint = match text::closest(alias.as_str(), claimed.iter().map(Alias::as_str)) {
                 Some(meant) => format!("did you mean `{meant}`?"),
@@ -81,7 +83,7 @@ impl Bak {
                 locked.and_then(Result::ok).unwrap_or_else(|| Cache::for_reading(shelf))
             });
             let mut catalog = cache.as_ref().and_then(|cache| cache.load(file)).unwrap_or_default();
-            Log { bucket: &*bucket, alias }.catch_up(&mut catalog, None)?;
+            Log { bucket, alias }.catch_up(&mut catalog, None)?;
             let is_cached = cache.is_some_and(|cache| {
                 !Cache::has_news(&catalog)
                     || cache.set_unsure(true).and_then(|()| cache.save(&mut catalog)).is_ok()
@@ -91,7 +93,9 @@ impl Bak {
         if only.is_none() && !is_dry && read.iter().all(|(_, is_cached)| *is_cached) {
             let stamp =
                 serde_json::to_vec(&(Timestamp::now(), &aliases)).expect("it is plain JSON");
-            drop(self.archive_shelf().and_then(|shelf| replace(&shelf.open()?, REFRESHED, &stamp)));
+            drop(self.archive_shelf().and_then(|shelf| {
+                replace(&shelf.open()?, REFRESHED, &mut |to| to.write_all(&stamp))
+            }));
         }
         Ok(read.into_iter().map(|(catalog, _)| catalog).collect())
     }

@@ -16,7 +16,7 @@ use super::log::Log;
 use super::selection::{self, Selection};
 use super::{Bak, Failure};
 use crate::pi::sessions::{self, ENDING};
-use crate::sys::{Context, Digest, Dir, Error, Flush, Hasher, Reason, RelPath, Result};
+use crate::sys::{self, Context, Digest, Dir, Error, Flush, Hasher, Reason, RelPath, Result};
 
 /// Where a session goes whose name a newer one takes. Pi does not look there.
 const OTHER_COPIES: &str = "other-copies";
@@ -81,8 +81,9 @@ impl Bak {
             Selection::All => None,
             Selection::Host(alias) | Selection::One { alias, .. } => Some(alias),
         };
-        let catalogs = self.catalogs(only, request.is_dry)?;
-        let (bucket, mut report, mut wanted) = (self.bucket()?, Restored::default(), Vec::new());
+        let bucket = self.bucket()?;
+        let catalogs = self.catalogs(&*bucket, only, request.is_dry)?;
+        let (mut report, mut wanted) = (Restored::default(), Vec::new());
         for (alias, catalog) in &catalogs {
             let want = |entry| Wanted { log: Log { bucket: &*bucket, alias }, entry };
             if let Selection::One { prefix, .. } = request.selection {
@@ -174,24 +175,14 @@ impl Bak {
             let job = &jobs[index];
             self.stage(job, content, request, &flush).inspect_err(|_| job.discard(request))
         });
-        let finish = |flush: Flush| {
-            let folders: BTreeSet<_> = jobs.iter().map(|job| &job.folder).collect();
-            let mut last = None;
-            for folder in folders {
-                last = Dir::find(folder)?
-                    .map(|dir| flush.dir(&dir).map(|()| dir))
-                    .transpose()?
-                    .or(last);
-            }
-            last.map_or(Ok(()), |dir| flush.finish(&dir))
-        };
+        let folders: BTreeSet<_> = jobs.iter().map(|job| &*job.folder).collect();
         let writes = |staged: &[Result<Staged>]| {
             !request.is_dry && staged.iter().any(|staged| matches!(staged, Ok(Staged::Ready(_))))
         };
         let staged = staged
-            .and_then(
-                |staged| if writes(&staged) { finish(flush).map(|()| staged) } else { Ok(staged) },
-            )
+            .and_then(|staged| {
+                if writes(&staged) { finish(flush, &folders).map(|()| staged) } else { Ok(staged) }
+            })
             .inspect_err(|_| jobs.iter().for_each(|job| job.discard(request)))?;
         let has_written = writes(&staged);
 
@@ -215,8 +206,13 @@ impl Bak {
                 Err(error) => report.failures.push(Failure::new(reference(job.wanted), error)),
             }
         }
-        let folders = jobs.iter().map(|job| &job.folder).collect::<BTreeSet<_>>().len();
-        if has_written { finish(Flush::expecting(folders)) } else { Ok(()) }
+        if has_written { finish(Flush::expecting(folders.len()), &folders) } else { Ok(()) }
+    }
+
+    /// By whatever link or letter case `path` leads there.
+    fn has_open(&self, path: &Path) -> bool {
+        let open = self.open_session.as_deref().and_then(|open| sys::canonical(open).ok());
+        open.is_some() && open == sys::canonical(path).ok()
     }
 
     /// Writes the session to its draft, unless it is there already or may not take its place.
@@ -232,7 +228,7 @@ impl Bak {
         let compare = |ours: Digest| match existing {
             None => Ok(Staged::Ready(None)),
             Some(theirs) if theirs == ours => Ok(Staged::Same),
-            Some(_) if self.open_session.as_ref() == Some(&path) => Err(Error::new(
+            Some(_) if self.has_open(&path) => Err(Error::new(
                 Reason::Busy,
                 format!("Pi has {} open, and it differs", path.display()),
             )
@@ -270,7 +266,9 @@ impl Bak {
             let rewritten = cwd.take().and_then(|cwd| sessions::with_cwd(bytes, cwd));
             let bytes = rewritten.as_deref().unwrap_or(bytes);
             moved.iter_mut().for_each(|hasher| hasher.update(bytes));
-            draft.iter_mut().try_for_each(|file| file.write_all(bytes)).at("write", &path)
+            let write =
+                |file: &mut File| file.write_all(bytes).map(|()| sys::start_write_out(file));
+            draft.iter_mut().try_for_each(write).at("write", &path)
         })?;
         let staged = compare(moved.map_or(record.digest, Hasher::finish))?;
         match (&staged, draft) {
@@ -310,6 +308,17 @@ impl Job<'_> {
         aside.map_or(Ok(()), |aside| dir.move_aside(name, &dir, aside.as_bytes()))?;
         dir.rename_new(self.draft().as_bytes(), &dir, name)
     }
+}
+
+/// A project's folder may be a link to another disk.
+fn finish(flush: Flush, folders: &BTreeSet<&Path>) -> Result<()> {
+    let mut disks = BTreeMap::new();
+    for dir in folders.iter().filter_map(|folder| Dir::find(folder).transpose()) {
+        let dir = dir?;
+        flush.dir(&dir)?;
+        disks.insert(dir.stat(".")?.map(|stat| stat.device), dir);
+    }
+    flush.finish_on(disks.values())
 }
 
 fn reference(wanted: Wanted) -> String {

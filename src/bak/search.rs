@@ -1,6 +1,6 @@
 //! Finds sessions in the cached catalog, without the archive.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Bak;
 use super::cache::SUMMARIES;
+use super::catalog::Catalog;
 use super::format::{Alias, Record};
 use super::host::short_name;
 use crate::sys::text::printable;
@@ -29,14 +30,20 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     /// The line break comes first, so that a torn line spoils no other.
-    pub fn write(record: &Record, to: &mut Vec<u8>) {
+    pub fn write(record: &Record, to: &mut dyn Write) -> io::Result<()> {
         if record.unfinished {
-            return;
+            return Ok(());
         }
         let name = record.name.as_deref().unwrap_or_default();
         let [id, name, cwd] = [&record.id, name, &record.cwd].map(field);
         write!(to, "\n{}\t{id}\t{name}\t{cwd}", record.modified.as_millisecond())
-            .expect("writing to memory does not fail");
+    }
+
+    /// `lines`, followed by those of `catalog`.
+    pub fn extended(mut lines: Vec<u8>, catalog: &Catalog) -> Vec<u8> {
+        let written =
+            catalog.entries().try_for_each(|entry| Self::write(&entry.record, &mut lines));
+        written.map(|()| lines).expect("writing to memory does not fail")
     }
 
     fn parse(line: &'a str) -> Option<Self> {
@@ -109,12 +116,9 @@ impl Bak {
         if self.refreshed().is_some() {
             return self.find_cached(is_match);
         }
-        let catalogs = self.catalogs(None, false)?;
-        let summaries = catalogs.iter().map(|(alias, catalog)| {
-            let mut lines = Vec::new();
-            catalog.entries().for_each(|entry| Summary::write(&entry.record, &mut lines));
-            (alias.clone(), lines)
-        });
+        let catalogs = self.catalogs(&*self.bucket()?, None, false)?;
+        let summaries = (catalogs.iter())
+            .map(|(alias, catalog)| (alias.clone(), Summary::extended(Vec::new(), catalog)));
         let found = find(&summaries.collect::<Vec<_>>(), is_match);
         Ok(Found {
             refreshed: Some(Timestamp::now()),

@@ -71,9 +71,16 @@ impl Flush {
 
     /// `dir` is any directory on the batch's file system.
     pub fn finish(self, dir: &Dir) -> Result<()> {
-        let waiting = self.waiting.into_inner().unwrap_or_else(PoisonError::into_inner);
-        fault::step().at("flush", dir.path())?;
-        waiting.par_iter().try_for_each(Item::write_out)?;
-        dir.handle.barrier(self.whole_file_system).at("flush", dir.path())
+        self.finish_on([dir])
+    }
+
+    /// For a batch that spans file systems, with a directory on each.
+    pub fn finish_on<'a>(self, dirs: impl IntoIterator<Item = &'a Dir>) -> Result<()> {
+        let mut waiting = self.waiting.into_inner().unwrap_or_else(PoisonError::into_inner);
+        dirs.into_iter().try_for_each(|dir| {
+            fault::step().at("flush", dir.path())?;
+            std::mem::take(&mut waiting).par_iter().try_for_each(Item::write_out)?;
+            dir.handle.barrier(self.whole_file_system).at("flush", dir.path())
+        })
     }
 }

@@ -34,7 +34,8 @@ pub use flush::Flush;
 pub use lock::{Lock, LockMode};
 pub use path::{RelPath, at_home};
 pub use platform::{
-    HAS_MODES, PI_HOME, allow_more_open_files, canonical, os_str, shell_word, state_dir, umask,
+    HAS_MODES, PI_HOME, allow_more_open_files, canonical, os_str, shell_word, start_write_out,
+    state_dir, umask,
 };
 pub use section::Section;
 

@@ -91,6 +91,13 @@ pub fn write_out(file: &impl AsFd) -> io::Result<()> {
     Ok(fs::fsync(file)?)
 }
 
+/// Sets the disk to work on what was written so far, so that the flush finds less to wait for.
+pub fn start_write_out(_file: &File) {
+    // Linux starts writing the dirty pages, and drops only those that are clean.
+    #[cfg(target_os = "linux")]
+    let _ = fs::fadvise(_file, 0, None, fs::Advice::DontNeed);
+}
+
 pub fn set_access(file: &File, bits: u16, group: Option<u32>) -> io::Result<()> {
     if let Some(group) = group {
         fs::fchown(file, None, Some(Gid::from_raw(group)))?;

@@ -74,6 +74,8 @@ pub fn write_out(file: &File) -> io::Result<()> {
     file.sync_all()
 }
 
+pub fn start_write_out(_file: &File) {}
+
 pub fn set_access(_file: &File, _mode: u16, _group: Option<u32>) -> io::Result<()> {
     Ok(())
 }

@@ -162,3 +162,23 @@ fn a_folder_that_projects_share_is_rebuilt_exactly_and_then_left_alone() {
         assert_eq!(texts(&other.project.folder("shared")), [session.pair()], "{line}");
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn the_file_that_pi_has_open_is_not_replaced_through_a_link() {
+    let world = World::new();
+    let host = world.named_host("desk");
+    let session = host.session("s1");
+    host.ok("backup");
+    let mine = session.say("only here").text();
+    host.project.link("here", session.folder.as_str());
+    let reply = host.ask(&json!({
+        "ask": "command", "words": "restore desk/s1 here --overwrite",
+        "session": {
+            "cwd": host.project.0, "folder": session.folder.0, "file": session.path(),
+            "userSettings": host.target.read("settings.json"),
+        },
+    }));
+    assert_eq!(reply["failure"]["reason"], "busy");
+    assert_eq!(session.text(), mine);
+}
