@@ -179,6 +179,7 @@ impl Bak {
         Ok(match self.endpoint()? {
             Endpoint::Folder(path) => Box::new(Folder(path.join(bucket))),
             Endpoint::Server(url) => {
+                self.settings.require_own_bucket(url)?;
                 Box::new(S3::new(url, bucket, region, settings::credentials()?))
             }
         })

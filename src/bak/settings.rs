@@ -11,6 +11,14 @@ use crate::sys::http::{self, Uri};
 use crate::sys::{Error, Reason, Result, text};
 
 const KEY_VARIABLES: [&str; 2] = ["PI_BAK_S3_ACCESS_KEY_ID", "PI_BAK_S3_SECRET_ACCESS_KEY"];
+/// On these, all customers share the names of buckets, and a bucket may let anyone write.
+const SHARED_NAMES: [&str; 5] = [
+    ".amazonaws.com",
+    ".amazonaws.com.cn",
+    ".digitaloceanspaces.com",
+    ".googleapis.com",
+    ".wasabisys.com",
+];
 const TOKEN_VARIABLE: &str = "PI_BAK_S3_SESSION_TOKEN";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,6 +73,7 @@ pub struct Settings {
     /// Without one, bak is off.
     pub endpoint: Option<Endpoint>,
     pub bucket: String,
+    is_bucket_named: bool,
     pub region: String,
     pub auto_backup: bool,
 }
@@ -89,10 +98,12 @@ impl Settings {
             _ => None,
         };
         let endpoint = "an http, https or file:// address without a password or query";
+        let endpoint = resolver.text(ENDPOINT, endpoint, "bak stays off", Endpoint::parse);
+        let bucket = resolver.text(BUCKET, "a bucket's name", "using pi-bak", word(255, "-_."));
         let settings = Self {
-            endpoint: resolver.text(ENDPOINT, endpoint, "bak stays off", Endpoint::parse),
-            bucket: (resolver.text(BUCKET, "a bucket's name", "using pi-bak", word(255, "-_.")))
-                .unwrap_or_else(|| "pi-bak".to_owned()),
+            endpoint,
+            is_bucket_named: bucket.is_some(),
+            bucket: bucket.unwrap_or_else(|| "pi-bak".to_owned()),
             region: (resolver.text(REGION, "a region's name", "using auto", word(64, "-_")))
                 .unwrap_or_else(|| "auto".to_owned()),
             auto_backup: resolver
@@ -105,6 +116,17 @@ impl Settings {
         resolver.check_names("bak", &["s3", "autoBackup"]);
         resolver.check_names("bak.s3", &["endpoint", "bucket", "region"]);
         settings
+    }
+
+    /// Refuses the default bucket where that would be a stranger's.
+    pub fn require_own_bucket(&self, server: &Uri) -> Result<()> {
+        let host = server.host().unwrap_or_default();
+        if self.is_bucket_named || !SHARED_NAMES.iter().any(|ending| host.ends_with(ending)) {
+            return Ok(());
+        }
+        let message = format!("on {host}, the default bucket `{}` may be anyone's", self.bucket);
+        Err(Error::new(Reason::NotConfigured, message)
+            .hinted("name yours in bak.s3.bucket, or PI_BAK_S3_BUCKET"))
     }
 
     pub fn has_destination_of(&self, other: &Self) -> bool {

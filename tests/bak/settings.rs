@@ -117,3 +117,20 @@ fn a_server_that_a_project_chose_is_not_shown_the_keys_for_another() {
     projects.set_nonblocking(true).unwrap();
     assert!(projects.accept().is_err());
 }
+
+/// `status` makes no request, and without keys nothing could.
+#[test]
+fn the_default_bucket_is_not_used_where_it_may_be_a_strangers() {
+    let world = World::new();
+    let host = world.host("desk");
+    let endpoint = "https://S3.eu-west-1.amazonaws.com";
+    for (s3, obstacle) in [
+        (json!({"endpoint": endpoint}), "may be anyone's"),
+        (json!({"endpoint": endpoint, "bucket": "s3://mine"}), "may be anyone's"),
+        (json!({"endpoint": endpoint, "bucket": "pi-bak"}), "ACCESS_KEY_ID is not set"),
+        (json!({"endpoint": "https://store.test"}), "ACCESS_KEY_ID is not set"),
+    ] {
+        host.configure(json!({"bak": {"s3": s3}}));
+        host.ok("status").says(obstacle);
+    }
+}
