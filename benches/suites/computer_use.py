@@ -22,7 +22,7 @@ MAKERS = "makers'"
 DIRECT = "direct"
 WITH_PI = "ours and Pi's handling of the result"
 BARE = "no extension"
-EMPTY = "an empty extension"
+EMPTY = "an empty extension and an empty skill"
 PREFIX = "computer_use_linux_"
 LOADER = PREFIX + "tools"
 CALL_ALLOWANCE = 0.005
@@ -83,6 +83,8 @@ def pi_with(bench: Bench, name: str, model: MockModel) -> Pi:
         (target / "settings.json").write_text(json.dumps({"packages": [str(package)]}))
     elif name == EMPTY:
         (target / "extensions/empty.ts").write_text("export default () => {};")
+        (target / "skills/empty").mkdir(parents=True)
+        (target / "skills/empty/SKILL.md").write_text("---\nname: empty\ndescription: No.\n---\n")
     home = bench.ours.cwd
     pi = Pi.at_home(home, home).on(target)
     engine = tools.program("computer-use-linux")
@@ -112,7 +114,7 @@ def checked_start(name: str, session: pi_session.Session) -> None:
 
 
 def start(bench: Bench) -> Iterator[Row]:
-    """Pi loads a TypeScript compiler for its first extension, even for an empty one."""
+    """Pi loads a TypeScript compiler for its first extension, and a YAML parser for a skill."""
 
     def whole(name: str, lap: Lap) -> None:
         started = time.perf_counter()
