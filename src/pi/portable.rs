@@ -19,11 +19,11 @@ pub fn fault_in_name(name: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether files of this name usually hold keys or passwords.
+/// Whether files of this name usually hold keys or passwords. This is ai-stp's list, and like
+/// ai-stp it minds letter case, so that no bundle which ai-stp compiles is refused.
 pub fn is_credential_name(name: &[u8]) -> bool {
-    let name = String::from_utf8_lossy(name).to_lowercase();
-    [".env", ".netrc", ".npmrc", ".pgpass", "credentials", "id_rsa", "id_ed25519"]
-        .contains(&name.as_str())
+    let name = String::from_utf8_lossy(name);
+    [".env", ".netrc", ".npmrc", ".pgpass", "credentials", "id_rsa", "id_ed25519"].contains(&&*name)
         || name.starts_with(".env.")
         || [".pem", ".key", ".p12", ".pfx", ".keystore"].iter().any(|ending| name.ends_with(ending))
 }
@@ -46,7 +46,7 @@ pub fn is_credential_file(name: &[u8]) -> bool {
         "mcp-auth.json",
         "oauth.json",
     ];
-    (is_credential_name(name) && !is_public)
+    (is_credential_name(lower.as_bytes()) && !is_public)
         || others.contains(&lower.as_str())
         || lower.ends_with(".env")
 }

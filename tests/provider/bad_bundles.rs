@@ -91,6 +91,13 @@ fn bad_paths() {
 }
 
 #[test]
+fn a_name_that_the_consumer_takes_for_no_credential_is_valid() {
+    let sandbox = sandbox();
+    let bundle = edited(|bundle| bundle.add_file("skills/a/Credentials", "How to log in."));
+    assert_eq!(validate(&sandbox, &bundle.write(&sandbox))["valid"], true);
+}
+
+#[test]
 fn bad_manifests() {
     let sandbox = sandbox();
     let other = json!(Digest::of("other"));
