@@ -88,8 +88,10 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return usage(&error),
     };
-    if !matches!(arguments.command, Command::Software(cli::SoftwareCommand::Launch { .. })) {
-        sys::start_workers();
+    match &arguments.command {
+        Command::Software(cli::SoftwareCommand::Launch { .. }) => {}
+        Command::Provider(command) if command.is_slight() => sys::work_alone(),
+        _ => sys::start_workers(),
     }
     let mut output = Output::new(arguments.json);
     let result = run(arguments, &mut output);

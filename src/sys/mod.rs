@@ -46,8 +46,13 @@ pub fn start_workers() {
     let pool = rayon::ThreadPoolBuilder::new().stack_size(8 << 20);
     // Where no thread may start, the work runs on this one.
     if pool.num_threads((cores * 2).min(8)).use_current_thread().build_global().is_err() {
-        drop(rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global());
+        work_alone();
     }
+}
+
+/// In the place of [`start_workers`], where the work is done sooner than a thread starts.
+pub fn work_alone() {
+    drop(rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global());
 }
 
 pub fn random<const N: usize>() -> [u8; N] {
