@@ -1,6 +1,6 @@
 //! `check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde::Serialize;
@@ -41,7 +41,10 @@ pub fn check(args: CheckArgs, output: &mut Output) -> Result<u8> {
         (None, name) => match args.layers.over(&name) {
             Ok(layers) => [check::setup(&layers)?, stale_locks(&layers)].concat(),
             Err(error) if error.reason == Reason::InvalidSetup => {
-                vec![Finding::refusal(Kind::InvalidSetup, name.as_ref(), &error)]
+                let manifest = Path::new(&name).join("setup.json");
+                let is_there = error.message.starts_with(&*manifest.to_string_lossy());
+                let path = if is_there { &manifest } else { Path::new(&name) };
+                vec![Finding::refusal(Kind::InvalidSetup, path, &error)]
             }
             Err(error) => return Err(error),
         },

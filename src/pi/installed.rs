@@ -20,13 +20,8 @@ pub struct Package {
     pub dependencies: BTreeMap<String, IgnoredAny>,
     pub optional_dependencies: BTreeMap<String, IgnoredAny>,
     pub peer_dependencies: BTreeMap<String, IgnoredAny>,
-    pub pi: Option<Resources>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Resources {
-    pub extensions: Vec<String>,
+    pub main: Option<IgnoredAny>,
+    pi: serde_json::Value,
 }
 
 impl Package {
@@ -37,6 +32,11 @@ impl Package {
     /// Like Pi, this takes a manifest that it cannot read for none.
     pub fn in_folder(folder: &Path) -> Option<Self> {
         Self::parse(&std::fs::read(folder.join("package.json")).ok()?)
+    }
+
+    /// Its own list of one kind of resource. Pi passes over anything but a list of strings.
+    pub fn listed(&self, key: &str) -> Option<Vec<&str>> {
+        self.pi.get(key)?.as_array()?.iter().map(serde_json::Value::as_str).collect()
     }
 
     /// Its dependencies of every kind that npm installs for a user.

@@ -135,7 +135,7 @@ pub struct Reader {
     barred: Vec<PathBuf>,
     /// The same files by device and inode, which a hard link shares.
     barred_files: HashSet<(u64, u64)>,
-    skipped: Vec<RelPath>,
+    is_skipped: Box<dyn Fn(&RelPath) -> bool + Sync>,
     seen: AtomicUsize,
 }
 
@@ -161,7 +161,7 @@ impl Reader {
             agent: real,
             barred,
             barred_files,
-            skipped: Vec::new(),
+            is_skipped: Box::new(|_| false),
             seen: AtomicUsize::new(0),
         })
     }
@@ -171,9 +171,9 @@ impl Reader {
         self.barred.extend(sys::canonical(path));
     }
 
-    /// Passes silently over the folders that would stand at `paths`.
-    pub fn skip(&mut self, paths: Vec<RelPath>) {
-        self.skipped = paths;
+    /// Passes silently over the folders that `is_skipped` picks, by the place that they would have.
+    pub fn skip(&mut self, is_skipped: impl Fn(&RelPath) -> bool + Sync + 'static) {
+        self.is_skipped = Box::new(is_skipped);
     }
 
     /// Lists these paths of the agent directory, where they exist.
@@ -267,7 +267,7 @@ impl Reader {
                 is_executable: stat.mode & 0o100 != 0,
             }),
             Kind::Link => return self.follow(&path, at, Some(origin)),
-            Kind::Dir if self.skipped.contains(at) => return Ok(Vec::new()),
+            Kind::Dir if (self.is_skipped)(at) => return Ok(Vec::new()),
             Kind::Dir => {
                 let dir = Dir::open(&path)?;
                 let names = dir.names()?;

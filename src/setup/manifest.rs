@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::pi::document;
 use crate::pi::layout::Surface;
@@ -64,18 +64,20 @@ impl Manifest {
         document::check_strict(text, path).map_err(|error| error.because(Reason::InvalidSetup))?;
         sealed::refuse_newer(text.as_bytes(), path, SCHEMA_VERSION)?;
         // Other tools keep keys of their own here, but a misspelt key must not pass for one.
-        let keys: BTreeMap<String, IgnoredAny> =
-            serde_json::from_str(text).map_err(|cause| invalid(&cause))?;
+        let keys: BTreeMap<String, &RawValue> = serde_json::from_str(text).map_err(|_| {
+            invalid(&"it must be an object with `schema_version`, `id` and `description`")
+        })?;
         for key in keys.keys().filter(|key| !KEYS.contains(&key.as_str())) {
             if let Some(known) = text::misspelt(key, KEYS) {
                 return Err(invalid(&format!("unknown key `{key}`"))
                     .hinted(format!("did you mean `{known}`?")));
             }
         }
-        let manifest: Self = serde_json::from_str(text).map_err(|cause| invalid(&cause))?;
-        if manifest.schema_version != SCHEMA_VERSION {
-            return Err(invalid(&"`schema_version` must be 1"));
+        let version = keys.get("schema_version").and_then(|it| it.get().parse().ok());
+        if version != Some(SCHEMA_VERSION) {
+            return Err(invalid(&"`schema_version` must be 1, without quotes or a fraction"));
         }
+        let manifest: Self = serde_json::from_str(text).map_err(|cause| invalid(&cause))?;
         if let Some(fault) = fault_in_id(&manifest.id) {
             return Err(Error { message: invalid(&fault).message, ..fault });
         }

@@ -152,6 +152,42 @@ def test_check_passes_over_the_skills_that_pi_does(cli, pi, target):
     assert errors(cli, target) == [("front_matter", path) for path in paths]
 
 
+def test_check_finds_in_packages_what_pi_does(cli, pi, target):
+    lists = {"extensions": ["./src/*.ts", "!off.ts"], "skills": ["./more"]}
+    files = {
+        "listed/package.json": {"pi": lists},
+        "listed/src/on.ts": EXTENSION.format("on"),
+        "listed/src/off.ts": EXTENSION.format("off"),
+        "listed/more/a/SKILL.md": SKILL.format("a"),
+        "listed/more/a/inner/SKILL.md": SKILL.format("inner"),
+        "listed/skills/unlisted/SKILL.md": SKILL.format("unlisted"),
+        "plain/extensions/b/index.ts": EXTENSION.format("b"),
+        "plain/extensions/b/lib.ts": EXTENSION.format("lib"),
+        "plain/skills/c/SKILL.md": SKILL.format("c"),
+        "plain/skills/d/SKILL.md": SKILL.format("d"),
+        "bare/index.ts": EXTENSION.format("bare"),
+    }
+    plain = {"source": "./packages/plain", "skills": ["c"]}
+    write_tree(target, {"settings.json": {"packages": ["packages/listed", plain, "packages/bare"]}})
+    write_tree(target / "packages", files)
+    cli("check", "--target", target, "--strict")
+    assert pi.commands().keys() - {"llama", "mcp"} == {"on", "b", "bare", "skill:a", "skill:c"}
+    write_tree(target / "packages", {name: "" for name in files if not name.endswith(".json")})
+    assert errors(cli, target) == [
+        ("front_matter", "packages/listed/more/a/SKILL.md"),
+        ("front_matter", "packages/plain/skills/c/SKILL.md"),
+        ("invalid_extension", "packages/bare/index.ts"),
+        ("invalid_extension", "packages/listed/src/on.ts"),
+        ("invalid_extension", "packages/plain/extensions/b/index.ts"),
+    ]
+
+
+def test_pi_stops_at_a_local_package_with_nothing_to_load(cli, pi, target):
+    write_tree(target, {"settings.json": {"packages": ["packages/p"]}, "packages/p/main.ts": ""})
+    assert errors(cli, target) == [("invalid_extension", "packages/p")]
+    assert "Cannot find module" in pi.program(*RPC, status=1).stderr
+
+
 def test_pi_stops_at_an_extension_without_its_dependency(cli, pi, target):
     package = tools.folder("pi") / "node_modules/@earendil-works/pi-coding-agent"
     (target / "extensions").mkdir(parents=True)

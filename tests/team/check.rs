@@ -5,6 +5,7 @@ use crate::common::{Run, Sandbox};
 type Case = (&'static [(&'static str, &'static str)], &'static str, &'static str);
 
 const EXTENSION: &str = "export default () => {}";
+const PACKAGE: (&str, &str) = ("settings.json", r#"{"packages": ["./packages/p"]}"#);
 
 #[rustfmt::skip]
 const EVERYWHERE: &[Case] = &[
@@ -51,6 +52,16 @@ const EVERYWHERE: &[Case] = &[
     (&[("extensions/a/index.ts", "import x from '@s/absent/x'; export default x"), ("extensions/a/package.json", r#"{"dependencies": {"@s/absent": "1"}}"#)], "error missing", "imports @s/absent"),
     (&[("skills/.gitignore", "*\r\n!b/\r\n!SKILL.md\r\n"), ("skills/a/SKILL.md", SKILL), ("skills/b/SKILL.md", SKILL)], "warning ignored", "Pi obeys skills/.gitignore"),
     (&[("settings.json", r#"{"skills": ["!*", "+skills/a"]}"#), ("skills/a/SKILL.md", ""), ("skills/b/SKILL.md", "")], "error front_matter", "must start with"),
+    (&[PACKAGE, ("packages/p/package.json", r#"{"pi": {"extensions": ["./dist/a.js"]}}"#)], "error missing", "`pi.extensions` lists ./dist/a.js"),
+    (&[PACKAGE, ("packages/p/package.json", r#"{"pi": {"extensions": ["./src/*.ts", "!b.ts"]}}"#), ("packages/p/src/a.ts", ""), ("packages/p/src/b.ts", ""), ("packages/p/skills/a/SKILL.md", "")], "error invalid_extension", "a.ts"),
+    (&[PACKAGE, ("packages/p/extensions/a/index.ts", ""), ("packages/p/extensions/a/lib.ts", "")], "error invalid_extension", "index.ts"),
+    (&[PACKAGE, ("packages/p/skills/a/SKILL.md", ""), ("packages/p/skills/a/b/SKILL.md", ""), ("packages/p/skills/notes.md", "")], "error front_matter", "must start with"),
+    (&[PACKAGE, ("packages/p/skills/a/SKILL.md", SKILL), ("skills/a/SKILL.md", SKILL)], "warning shadowed", "as the skill `notes`"),
+    (&[PACKAGE, ("packages/p/README.md", "")], "error invalid_extension", "neither resources"),
+    (&[("settings.json", r#"{"packages": [{"source": "./packages/p"}]}"#), ("packages/p/index.ts", EXTENSION)], "error ignored", "loads nothing"),
+    (&[("settings.json", r#"{"packages": [{"source": "./packages/p", "skills": [], "themes": ["a.json"]}]}"#), ("packages/p/skills/a/SKILL.md", ""), ("packages/p/themes/a.json", "[]"), ("packages/p/themes/b.json", "[]")], "error invalid_value", "a.json"),
+    (&[("settings.json", r#"{"extensions": ["packages/a.ts"]}"#), ("packages/a.ts", "")], "error invalid_extension", "no default export"),
+    (&[("settings.json", r#"{"skills": ["packages/s"]}"#), ("packages/s/a/SKILL.md", SKILL), ("skills/a/SKILL.md", SKILL)], "error shadowed", "as the skill `notes`"),
     #[cfg(unix)]
     (&[("prompts/aux.md", "")], "warning not_portable", "device"),
     #[cfg(target_os = "linux")]
@@ -77,6 +88,8 @@ const IN_A_TARGET: &[Case] = &[
     (&[("settings.json", r#"{"packages": ["git:example.org/o/r"]}"#)], "error missing", "is not installed"),
     (&[("settings.json", r#"{"packages": ["npm:a@1.0.0"]}"#), ("npm/node_modules/a/package.json", r#"{"version": "1.1.0"}"#)], "error wrong_version", "1.1.0"),
     (&[("settings.json", r#"{"packages": ["npm:a"]}"#), ("npm/node_modules/a/package.json", r#"{"version": "1.1.0", "dependencies": {"absent": "1"}}"#)], "error missing", "dependency absent"),
+    (&[("settings.json", r#"{"packages": ["npm:a"]}"#), ("npm/node_modules/a/package.json", r#"{"version": "1.1.0", "pi": {"extensions": "a.ts"}}"#)], "error ignored", "loads nothing"),
+    (&[("settings.json", r#"{"packages": ["git:example.org/o/r"]}"#), ("git/example.org/o/r/skills/a/SKILL.md", "")], "warning front_matter", "must start with"),
     (&[("hooks/a.ts", "")], "warning old_layout", "extensions/"),
     #[cfg(target_os = "linux")]
     (&[("agents.md", "")], "error ignored", "rename it"),
@@ -165,6 +178,26 @@ fn what_is_switched_off_or_at_hand_has_no_finding() {
     sandbox.check("team").says("No problems found");
     sandbox.ok("install team");
     sandbox.ok("check --strict");
+}
+
+#[test]
+fn a_setup_named_through_its_parent_holds_its_own_paths() {
+    let sandbox = Sandbox::quick();
+    sandbox.setup("team", &[PACKAGE, ("packages/p/index.ts", EXTENSION)]);
+    sandbox.check("catalog/../catalog/team").says("No problems found");
+}
+
+#[test]
+fn a_fault_of_the_manifest_is_placed_in_it() {
+    let sandbox = Sandbox::quick();
+    for (text, words) in [
+        ("```json", "setup.json: line 1, column 1: Unexpected"),
+        ("", "setup.json: it must be an object"),
+        (r#"{"schema_version": "1"}"#, "setup.json: `schema_version` must be 1"),
+    ] {
+        sandbox.catalog.write("team/setup.json", text);
+        sandbox.check("catalog/team").exits(1).says(words);
+    }
 }
 
 #[test]

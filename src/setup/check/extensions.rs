@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::resources::is_passed_over;
+use super::resources::{is_hidden_from, is_passed_over};
 use super::switches::Switches;
 use super::{Finding, Home, Kind, text_of};
 use crate::pi::installed::{self, Package};
@@ -18,22 +18,48 @@ fn ends_with(path: &RelPath, endings: &[&str]) -> bool {
     endings.iter().any(|ending| path.name().ends_with(ending.as_bytes()))
 }
 
-fn manifest(home: &Home, dir: &RelPath) -> Result<Package> {
+pub fn is_index(path: &RelPath) -> bool {
+    let ending = path.name().strip_prefix(b"index").unwrap_or_default();
+    LOADED.iter().chain(&OTHER_CODE).any(|it| it.as_bytes() == ending)
+}
+
+pub fn manifest(home: &Home, dir: &RelPath) -> Result<Package> {
     let text = home.files.files.get(&dir.join("package.json")).map(text_of).transpose()?;
     Ok(text.and_then(|text| Package::parse(text.as_bytes())).unwrap_or_default())
 }
 
 /// The files that stand for a whole folder.
 fn entry_points(home: &Home, dir: &RelPath) -> Result<Vec<RelPath>> {
-    let listed = manifest(home, dir)?.pi.unwrap_or_default();
-    let paths =
-        listed.extensions.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/'));
+    let manifest = manifest(home, dir)?;
+    let listed = manifest.listed("extensions").unwrap_or_default();
+    let paths = listed.iter().map(|it| it.trim_start_matches("./").trim_end_matches('/'));
     let listed: Vec<_> = paths.map(|it| dir.join(it)).filter(|path| home.files.has(path)).collect();
     let index = ["index.ts", "index.js"]
         .map(|name| dir.join(name))
         .into_iter()
         .find(|it| home.files.has(it));
     Ok(if listed.is_empty() { Vec::from_iter(index) } else { listed })
+}
+
+/// The extensions that Pi finds in `dir`, switched on or not.
+pub fn found_in(home: &Home, dir: &RelPath) -> Result<Vec<RelPath>> {
+    let mut found = entry_points(home, dir)?;
+    if found.is_empty() {
+        let depth = dir.segments().count();
+        let tops = home.files.under(dir).filter_map(|(path, _)| path.segments().nth(depth));
+        for top in BTreeSet::from_iter(tops).into_iter().map(|name| dir.join(name)) {
+            found.extend(if is_hidden_from(dir, &top) { Vec::new() } else { own(home, &top)? });
+        }
+    }
+    Ok(found)
+}
+
+/// What Pi loads for a file or folder among the extensions.
+fn own(home: &Home, top: &RelPath) -> Result<Vec<RelPath>> {
+    match home.files.files.contains_key(top) {
+        true => Ok(Vec::from_iter(ends_with(top, &LOADED).then(|| top.clone()))),
+        false => entry_points(home, top),
+    }
 }
 
 pub fn check(home: &Home) -> Result<Vec<Finding>> {
@@ -48,11 +74,7 @@ pub fn check(home: &Home) -> Result<Vec<Finding>> {
     let overall = entry_points(home, &root)?;
     let (mut loaded, mut unloaded) = (overall.clone(), Vec::new());
     for top in tops.into_iter().filter(|top| !overall.iter().any(|path| path.is_within(top))) {
-        let is_file = home.files.files.contains_key(&top);
-        let own = match is_file {
-            true => Vec::from_iter(ends_with(&top, &LOADED).then(|| top.clone())),
-            false => entry_points(home, &top)?,
-        };
+        let own = own(home, &top)?;
         if overall.is_empty() && !own.is_empty() {
             loaded.extend(own);
         } else if !switches.is_off(&top) && !home.names("extensions", &top) {
@@ -103,13 +125,14 @@ fn why_unloaded(home: &Home, top: &RelPath, overall: Option<&RelPath>) -> Findin
     Finding::error(Kind::Ignored, &path, message)
 }
 
-fn fault_in_loading(home: &Home, path: &RelPath) -> Result<Option<Finding>> {
+pub fn fault_in_loading(home: &Home, path: &RelPath) -> Result<Option<Finding>> {
     static DEFAULT_EXPORT: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?-u)export\s+default|default\s*[,}]|export\s*=|\bexports\b";
         Regex::new(pattern).expect("the pattern is valid")
     });
     let Some(file) = home.files.files.get(path) else { return Ok(None) };
-    let (text, shown) = (text_of(file)?, home.path_of(path));
+    let Some(bytes) = file.bytes()? else { return Ok(None) };
+    let (text, shown) = (String::from_utf8_lossy(&bytes), home.path_of(path));
     if !DEFAULT_EXPORT.is_match(&text) {
         let message = "this file has no default export, which stops Pi at its start";
         return Ok(Some(Finding::error(Kind::InvalidExtension, &shown, message)));

@@ -1,10 +1,12 @@
 //! Would Pi do what a setup or an agent directory says? What Pi would fail on, misread or silently
 //! ignore is an error, and so is a secret in a setup; the rest are warnings.
 
+mod declared;
 mod extensions;
 mod json;
 mod layout;
 mod packages;
+mod patterns;
 mod resources;
 mod sharing;
 mod skills;
@@ -17,6 +19,7 @@ use serde::Serialize;
 use super::files::{File, Files, Reader};
 use super::{Known, Layers, Setup, Source};
 use crate::pi::document::{Document, Json};
+use crate::pi::installed;
 use crate::pi::layout::{SharedFile, Surface};
 use crate::store::{StatCache, Store};
 use crate::sys::text::Position;
@@ -116,20 +119,38 @@ impl Home {
         }
     }
 
+    fn strings(&self, key: &str) -> Vec<&str> {
+        self.settings.get(key).map(strings).unwrap_or_default()
+    }
+
+    /// Whether anything is at `path`. A real folder may be empty, or unlisted.
+    fn has(&self, path: &RelPath) -> bool {
+        self.files.has(path) || (self.is_installed && path.beneath(&self.folder).exists())
+    }
+
+    fn inside(&self, path: &Path) -> Option<RelPath> {
+        RelPath::ROOT.join_path(path.strip_prefix(&self.folder).ok()?)
+    }
+
     /// Whether the settings may load `path` by naming it, or a folder above it.
     fn names(&self, key: &str, path: &RelPath) -> bool {
         let items = self.listed(key).iter().chain(self.listed("packages"));
         let items = items.filter_map(crate::pi::entries::package_source);
         let path = path.beneath(&self.folder);
-        items
-            .map(|item| crate::pi::installed::resolve(item, &self.folder))
-            .any(|it| path.starts_with(it))
+        items.map(|item| installed::resolve(item, &self.folder)).any(|it| path.starts_with(it))
     }
 
     fn findings(&self) -> Result<Vec<Finding>> {
-        let checks =
-            [layout::check, skills::check, resources::check, extensions::check, packages::check];
-        Ok(checks.iter().map(|check| check(self)).collect::<Result<Vec<_>>>()?.concat())
+        let declared = packages::check(self)?;
+        let own = [layout::check(self)?, resources::check(self)?, extensions::check(self)?];
+        Ok([own.concat(), skills::check(self, &declared)?, declared.findings].concat())
+    }
+}
+
+fn strings(list: &Json) -> Vec<&str> {
+    match list {
+        Json::Array(items) => items.iter().filter_map(Json::as_str).collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -166,7 +187,7 @@ pub fn setup(layers: &Layers) -> Result<Vec<Finding>> {
     }
     let named = layers.list.iter().rfind(|layer| layer.manifest.id == layers.id);
     let folder = named.map(|layer| layer.path_of(super::home::FOLDER)).unwrap_or_default();
-    let folder = std::path::absolute(&folder).unwrap_or(folder);
+    let folder = installed::resolve("", &std::path::absolute(&folder).unwrap_or(folder));
     let home = Home { folder, files: all, settings: settings.value(), is_installed: false };
     for (file, found) in listed {
         findings.extend(json::check(&home, file, &found, found.path())?);
@@ -181,8 +202,8 @@ pub fn agent_directory(agent: &Dir) -> Result<Vec<Finding>> {
     let files = Reader::new(agent)?.roots(surface.roots().filter(is_read))?;
     let settings = Document::empty(SharedFile::Settings);
     merge_settings(&files, &settings)?;
-    let home =
-        Home { folder: agent.path().into(), files, settings: settings.value(), is_installed: true };
+    let folder = installed::resolve("", agent.path());
+    let home = Home { folder, files, settings: settings.value(), is_installed: true };
     let mut findings = layout::check_top(agent)?;
     for file in SharedFile::ALL {
         let Some(found) = home.files.get(file.name()) else { continue };

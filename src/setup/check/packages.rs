@@ -1,15 +1,17 @@
 //! What the settings point to: packages, and the files and folders of the resource lists.
 
 use std::collections::HashSet;
+use std::path::Path;
 
+use super::declared::Declared;
+use super::patterns::Patterns;
 use super::{Finding, Home, Kind, Severity};
-use crate::pi::document::Json;
 use crate::pi::entries::package_source;
 use crate::pi::installed::{self, Package, RESOURCE_KEYS};
 use crate::pi::layout::SharedFile;
 use crate::pi::packages::{PackageId, Source};
 use crate::pi::{secrets, unpacked};
-use crate::sys::{RelPath, Result};
+use crate::sys::Result;
 
 /// What is wrong with an item of the settings.
 struct Fault {
@@ -22,18 +24,34 @@ fn error(kind: Kind, complaint: impl Into<String>) -> Option<Fault> {
     Some(Fault { severity: Severity::Error, kind, complaint: complaint.into() })
 }
 
-pub fn check(home: &Home) -> Result<Vec<Finding>> {
-    let (mut seen, mut faults) = (HashSet::new(), Vec::new());
-    for item in home.listed("packages").iter().filter_map(package_source) {
+pub fn check(home: &Home) -> Result<Declared> {
+    let (mut declared, mut seen, mut faults) = (Declared::default(), HashSet::new(), Vec::new());
+    for entry in home.listed("packages") {
+        let Some(item) = package_source(entry) else { continue };
         let source = Source::parse(item);
-        let fault = match seen.insert(unpacked::package_of(item).unwrap_or(source.id.clone())) {
-            true => package(home, item, &source),
+        let id = unpacked::package_of(item).unwrap_or(source.id.clone());
+        let is_fetched = !matches!(id, PackageId::Local(_));
+        let folder = match &source.id {
+            PackageId::Local(_) => installed::resolve(item, &home.folder),
+            id => id.tree().unwrap_or_default().beneath(&home.folder),
+        };
+        let fault = match seen.insert(id) {
+            true => package(home, item, &source, &folder),
             false => error(Kind::Shadowed, "is listed twice"),
         };
+        if fault.is_none() {
+            declared.add_package(home, entry, &folder, is_fetched)?;
+        }
         faults.push((item, fault));
     }
-    let paths = RESOURCE_KEYS.iter().flat_map(|key| home.listed(key)).filter_map(Json::as_str);
-    faults.extend(paths.filter(|it| !installed::is_pattern(it)).map(|it| (it, local(home, it))));
+    for key in RESOURCE_KEYS {
+        let items = home.strings(key);
+        let patterns = Patterns::new(&items, &home.folder, |item| item.contains(['*', '?']));
+        for item in items.into_iter().filter(|item| !installed::is_pattern(item)) {
+            declared.add_path(home, key, item, &patterns)?;
+            faults.push((item, local(home, item)));
+        }
+    }
 
     let settings = home.path_of(&SharedFile::Settings.path());
     let finding = |(item, fault): (&str, Option<Fault>)| {
@@ -41,26 +59,24 @@ pub fn check(home: &Home) -> Result<Vec<Finding>> {
         let message = format!("`{}` {complaint}", secrets::mask(item));
         Some(Finding { severity, ..Finding::error(kind, &settings, message) })
     };
-    Ok(faults.into_iter().filter_map(finding).collect())
+    declared.findings.extend(faults.into_iter().filter_map(finding));
+    Ok(declared)
 }
 
-fn package(home: &Home, item: &str, source: &Source) -> Option<Fault> {
-    let (folder, fault) = match &source.id {
-        PackageId::Local(_) => (installed::resolve(item, &home.folder), local(home, item)),
-        id => (id.tree()?.beneath(&home.folder), None),
-    };
+fn package(home: &Home, item: &str, source: &Source, folder: &Path) -> Option<Fault> {
+    let fault = if let PackageId::Local(_) = source.id { local(home, item) } else { None };
     if fault.is_some() || !home.is_installed {
         return fault;
     }
-    let manifest = Package::in_folder(&folder).unwrap_or_default();
+    let manifest = Package::in_folder(folder).unwrap_or_default();
     let wanted = source.version.as_deref();
     let fault = match source.id {
         PackageId::Npm(_) => npm_version(manifest.version.as_deref(), wanted),
-        PackageId::Git(_) => git_commit(&folder, wanted),
+        PackageId::Git(_) => git_commit(folder, wanted),
         PackageId::Local(_) => None,
     };
     fault.or_else(|| {
-        let real = crate::sys::canonical(&folder).ok()?;
+        let real = crate::sys::canonical(folder).ok()?;
         let missing = manifest.needs().find(|name| !installed::node_finds(name, &real))?;
         error(Kind::Missing, format!("lacks its dependency {missing}, which stops Pi"))
     })
@@ -78,7 +94,7 @@ fn npm_version(found: Option<&str>, range: Option<&str>) -> Option<Fault> {
     error(Kind::WrongVersion, format!("is installed at version {found}, {SKIPPED}"))
 }
 
-fn git_commit(clone: &std::path::Path, reference: Option<&str>) -> Option<Fault> {
+fn git_commit(clone: &Path, reference: Option<&str>) -> Option<Fault> {
     if !clone.exists() {
         return error(Kind::Missing, format!("is not installed, {SKIPPED}"));
     }
@@ -90,9 +106,7 @@ fn git_commit(clone: &std::path::Path, reference: Option<&str>) -> Option<Fault>
 
 fn local(home: &Home, item: &str) -> Option<Fault> {
     let path = installed::resolve(item, &home.folder);
-    let inside =
-        path.strip_prefix(&home.folder).ok().and_then(|rest| RelPath::ROOT.join_path(rest));
-    let exists = match inside {
+    let exists = match home.inside(&path) {
         _ if home.is_installed => path.exists(),
         Some(inside) => home.files.has(&inside),
         None => {

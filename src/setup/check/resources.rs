@@ -16,7 +16,13 @@ const BUILT_IN_THEMES: [&str; 3] = ["dark", "light", "system"];
 
 /// Pi never looks at these, and nobody expects it to.
 pub fn is_passed_over(path: &RelPath) -> bool {
-    path.segments().any(|name| name.starts_with(b".") || name == b"node_modules")
+    is_hidden_from(&RelPath::top(path.segments().next().unwrap_or_default()), path)
+}
+
+/// The same, for a search that starts in `folder`.
+pub fn is_hidden_from(folder: &RelPath, path: &RelPath) -> bool {
+    let mut names = path.segments().skip(folder.segments().count());
+    names.any(|name| name.starts_with(b".") || name == b"node_modules")
 }
 
 pub fn is_readme(path: &RelPath) -> bool {

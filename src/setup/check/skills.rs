@@ -5,24 +5,25 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::declared::Declared;
 use super::resources::{front_matter, is_passed_over, is_readme};
 use super::switches::Switches;
 use super::{Finding, Home, Kind};
 use crate::setup::files::{File, Files, Reader};
 use crate::sys::{Dir, RelPath, Result};
 
-const FILE: &str = "SKILL.md";
+pub const FILE: &str = "SKILL.md";
 const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION: usize = 1024;
 
-struct Skill {
+pub struct Skill {
     name: String,
     path: PathBuf,
     /// The same file reached in two ways is one skill.
     real: PathBuf,
 }
 
-pub fn check(home: &Home) -> Result<Vec<Finding>> {
+pub fn check(home: &Home, declared: &Declared) -> Result<Vec<Finding>> {
     let (switches, mut findings) = (Switches::of(home, "skills")?, Vec::new());
     let mut candidates = candidates(&home.files);
     candidates.retain(|(path, _)| switches.is_on(path, &mut findings));
@@ -36,18 +37,19 @@ pub fn check(home: &Home) -> Result<Vec<Finding>> {
             skill.name
         )
     };
-    for skill in &skills {
+    for skill in declared.listed_skills.iter().chain(&skills) {
         let winner = *winners.entry(&skill.name).or_insert(skill);
         if winner.real != skill.real {
             findings.push(Finding::error(Kind::Shadowed, &skill.path, lost(skill, winner)));
         }
     }
-    for skill in if home.is_installed { shared_with_other_agents()? } else { Vec::new() } {
-        let winner = winners.get(&*skill.name).filter(|winner| winner.real != skill.real);
-        findings.extend(
-            winner
-                .map(|winner| Finding::warning(Kind::Shadowed, &skill.path, lost(&skill, winner))),
-        );
+    // One's own skill may well be meant to replace one of these.
+    let shared = if home.is_installed { shared_with_other_agents()? } else { Vec::new() };
+    for skill in shared.iter().chain(&declared.packaged_skills) {
+        let winner = *winners.entry(&skill.name).or_insert(skill);
+        if winner.real != skill.real {
+            findings.push(Finding::warning(Kind::Shadowed, &skill.path, lost(skill, winner)));
+        }
     }
     Ok(findings)
 }
@@ -93,6 +95,15 @@ fn load_all(
     Ok((skills.into_iter().flatten().collect(), findings.concat()))
 }
 
+/// Whether Pi's search for skills in `folder` gets to `path`.
+pub fn is_found_from(folder: &RelPath, path: &RelPath, files: &Files) -> bool {
+    let is_loose = path.parent() == *folder && path.name().ends_with(b".md");
+    let upwards = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
+    let mut above = upwards.take_while(|it| it.is_within(folder)).map(|it| it.join(FILE));
+    (is_loose || path.name() == FILE.as_bytes())
+        && !above.any(|it| it != *path && files.files.contains_key(&it))
+}
+
 /// Why Pi never opens the file at `path`. Its search ends at the first `SKILL.md` on the way down.
 fn misplacement(files: &Files, path: &RelPath, shown: &Path) -> Option<Finding> {
     let upwards = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
@@ -115,7 +126,7 @@ fn misplacement(files: &Files, path: &RelPath, shown: &Path) -> Option<Finding> 
     }
 }
 
-fn load(path: &RelPath, file: &File, shown: &Path) -> Result<(Option<Skill>, Vec<Finding>)> {
+pub fn load(path: &RelPath, file: &File, shown: &Path) -> Result<(Option<Skill>, Vec<Finding>)> {
     let unloaded = |cause| {
         let message = format!("Pi does not load this skill: {cause}");
         Ok((None, vec![Finding::error(Kind::FrontMatter, shown, message)]))

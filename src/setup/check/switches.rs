@@ -1,22 +1,19 @@
 //! What switches a resource off: the patterns in the settings, and ignore files.
 
-use globset::GlobBuilder;
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
+use super::patterns::{Patterns, glob};
 use super::{Finding, Home, Kind, text_of};
-use crate::pi::document::Json;
 use crate::sys::{RelPath, Result};
 
 /// In the order in which Pi reads them.
 const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", ".fdignore"];
-const MAX_PATTERN_BYTES: usize = 1024;
 
 /// The switches of one of Pi's resource folders.
 pub struct Switches<'a> {
     home: &'a Home,
     /// The folder's list in the settings.
-    items: Vec<&'a str>,
-    exclusions: Vec<Regex>,
+    patterns: Patterns,
     /// The last one that matches decides.
     rules: Vec<Rule>,
 }
@@ -31,10 +28,7 @@ struct Rule {
 
 impl<'a> Switches<'a> {
     pub fn of(home: &'a Home, folder: &str) -> Result<Self> {
-        let items: Vec<_> = home.listed(folder).iter().filter_map(Json::as_str).collect();
-        let exclusions = items.iter().filter_map(|item| item.strip_prefix('!'));
-        let exclusions = exclusions.filter_map(|it| glob(it, false));
-
+        let patterns = Patterns::new(&home.strings(folder), &home.folder, |_| false);
         let root = RelPath::top(folder);
         let rank = |path: &RelPath| IGNORE_FILES.iter().position(|it| it.as_bytes() == path.name());
         // Only among skills does Pi go into folders, and so meet their ignore files.
@@ -46,7 +40,7 @@ impl<'a> Switches<'a> {
         for (path, file) in files {
             rules.extend(text_of(file)?.lines().filter_map(|line| Rule::parse(line, path)));
         }
-        Ok(Self { home, exclusions: exclusions.collect(), items, rules })
+        Ok(Self { home, patterns, rules })
     }
 
     pub fn is_off(&self, path: &RelPath) -> bool {
@@ -66,25 +60,8 @@ impl<'a> Switches<'a> {
         false
     }
 
-    /// `-path` beats `+path`, which beats `!glob`. A skill also answers to its folder.
     fn is_excluded(&self, path: &RelPath) -> bool {
-        if self.items.is_empty() {
-            return false;
-        }
-        let folder = (path.name() == b"SKILL.md").then(|| path.parent());
-        let paths: Vec<_> = [path].into_iter().chain(&folder).collect();
-        let absolute = paths.iter().map(|it| it.beneath(&self.home.folder).display().to_string());
-        let exact: Vec<_> = paths.iter().map(ToString::to_string).chain(absolute).collect();
-        let is_forced = |sign: char| {
-            let mut named = self.items.iter().filter_map(|item| item.strip_prefix(sign));
-            named.any(|item| exact.iter().any(|it| it == item.trim_start_matches("./")))
-        };
-        let names = paths.iter().map(|it| String::from_utf8_lossy(it.name()).into_owned());
-        let mut spellings =
-            exact.iter().map(|it| it.replace(std::path::MAIN_SEPARATOR, "/")).chain(names);
-        let is_matched =
-            spellings.any(|it| self.exclusions.iter().any(|glob| glob.is_match(it.as_bytes())));
-        is_forced('-') || (is_matched && !is_forced('+'))
+        !self.patterns.allows(&path.beneath(&self.home.folder))
     }
 
     /// The rule that hides `path`, or a folder above it.
@@ -120,11 +97,4 @@ impl Rule {
             is_for_folders: line.ends_with('/'),
         })
     }
-}
-
-/// The library's own matcher panics on a pattern that is too large for it.
-fn glob(pattern: &str, ignores_case: bool) -> Option<Regex> {
-    let mut glob = GlobBuilder::new(Some(pattern).filter(|it| it.len() <= MAX_PATTERN_BYTES)?);
-    let glob = glob.literal_separator(true).case_insensitive(ignores_case).build().ok()?;
-    RegexBuilder::new(glob.regex()).dot_matches_new_line(true).build().ok()
 }

@@ -80,7 +80,8 @@ pub fn save(request: &Request) -> Result<Saved> {
     locked.extend(folder.locked_sources()?);
     let settings = SharedFile::Settings;
     if let Some(text) = shared_text(settings, &mut reader.roots([&settings.path()])?)? {
-        reader.skip(sources::unpacked_trees(&text, agent.path(), &locked));
+        let trees = sources::unpacked_trees(&text, agent.path(), &locked);
+        reader.skip(move |folder| trees.contains(folder));
     }
     let is_saved = |root: &&RelPath| !layout::INSTALLED_BY_PI.iter().any(|name| *root == *name);
     let mut files = reader.roots(surface.roots().filter(is_saved))?;
