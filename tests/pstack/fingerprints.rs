@@ -128,11 +128,16 @@ fn every_way_to_change_a_path_out_of_scope_fails_the_node() {
 }
 
 #[test]
-fn an_excluded_folder_needs_no_stars() {
+fn an_exclusion_holds_however_it_is_written() {
     let project = Project::new();
-    let mut node = project.node("fix", &format!("mkdir src/checks; touch src/checks/a; {FIX}"));
-    node["brief"]["scope"]["exclude"] = json!(["src/checks"]);
-    assert_has(&project.run(json!([node]))["calls"]["fix"]["why"], "scope: src/checks/a");
+    let script = format!("mkdir src/checks; touch src/checks/a.test.js; {FIX}");
+    for (index, glob) in ["src/checks", "src/Checks/**", "*.{test,spec}.js"].iter().enumerate() {
+        project.sh("git clean -fdq");
+        let key = format!("fix{index}");
+        let mut node = project.node(&key, &script);
+        node["brief"]["scope"]["exclude"] = json!([glob]);
+        assert_has(&project.run(json!([node]))["calls"][key]["why"], "scope: src/checks/a.test.js");
+    }
 }
 
 #[test]

@@ -13,9 +13,12 @@ impl Globs {
     }
 
     /// For an `exclude`, which would protect nothing if it were read more narrowly than it was
-    /// meant. It covers all in a folder that it names, in any letter case, and what its braces and
-    /// brackets mean to a shell.
+    /// meant. It covers all in a folder that it names, any letter case, `*.ending` at any depth, and
+    /// what its braces and brackets mean to a shell.
     pub fn widely(globs: &[String]) -> Result<Self> {
+        let is_ending = |glob: &String| glob.starts_with("*.") && !glob.contains('/');
+        let deepen = |glob: &String| format!("{}{glob}", if is_ending(glob) { "**/" } else { "" });
+        let globs: Vec<_> = globs.iter().map(deepen).collect();
         let named = globs.iter().filter(|glob| !glob.ends_with('*'));
         let inside: Vec<_> = named.map(|glob| format!("{glob}/**")).collect();
         let readings = globs.iter().chain(&inside).flat_map(|glob| {
@@ -84,7 +87,7 @@ mod tests {
 
     #[test]
     fn an_exclusion_covers_all_that_it_may_mean() {
-        let globs = ["tests", "**/spec", "src/*", "**/*.{é,test}.[jt]s", "app/[id]", "odd{"];
+        let globs = ["tests", "**/spec", "src/*", "*.{é,test}.[jt]s", "app/[id]", "odd{"];
         let globs = Globs::widely(&globs.map(Into::into)).unwrap();
         for path in [
             "tests",
