@@ -26,13 +26,12 @@ def docker_in(folder: Path, home: Path) -> Program:
     script.write_text(f"""#!/bin/sh
 command=$1
 shift
-case $command in
-    run)
-        network=${{CONTAINER_NETWORK:-none}}
-        case " $* " in *" --network "*) ;; *) set -- --network "$network" "$@" ;; esac
-        set -- --pull=never --env PI_OFFLINE=1 --env AWS_EC2_METADATA_DISABLED=true {limits} "$@" ;;
-    build) set -- --pull-never --isolation chroot "$@" ;;
+case $command in run | build)
+    network=${{CONTAINER_NETWORK:-none}}
+    case " $* " in *" --network "*) ;; *) set -- --network "$network" "$@" ;; esac
+    set -- --pull=never {limits} "$@"
 esac
+[ "$command" != run ] || set -- --env PI_OFFLINE=1 --env AWS_EC2_METADATA_DISABLED=true "$@"
 exec {shlex.join(map(str, podman))} "$command" "$@"
 """)
     script.chmod(0o755)
