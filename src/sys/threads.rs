@@ -1,6 +1,7 @@
 //! Work that mostly waits, on threads of its own so that it does not hold up the shared pool.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use super::Result;
 
@@ -11,28 +12,32 @@ pub fn try_map<T: Sync, R: Send>(
     width: usize,
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
+    let results: Vec<_> = items.iter().map(|_| Mutex::new(None)).collect();
+    for_each(items.len(), width, &|index| {
+        let result = work(&items[index]);
+        let is_ok = result.is_ok();
+        *results[index].lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
+        is_ok
+    });
+    results.into_iter().filter_map(|result| result.into_inner().ok()?).collect()
+}
+
+/// It is not generic, so that the binary has one copy of the threads' code.
+fn for_each(count: usize, width: usize, work: &(dyn Fn(usize) -> bool + Sync)) {
     let next = AtomicUsize::new(0);
     let worker = || {
-        let mut done = Vec::new();
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(item) = items.get(index) else { return done };
-            let result = work(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed));
-            done.push((index, result));
+        let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
+        if !std::iter::from_fn(claim).all(work) {
+            next.store(count, Ordering::Relaxed);
         }
     };
-    let mut done = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         // Where no thread may start, the work runs on this one.
-        let start = |_| std::thread::Builder::new().spawn_scoped(scope, worker).ok();
-        let helpers: Vec<_> = (1..width.min(items.len())).map_while(start).collect();
-        let mut done = worker();
-        for helper in helpers {
-            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        for _ in 1..width.min(count) {
+            drop(std::thread::Builder::new().spawn_scoped(scope, worker));
         }
-        done
+        worker();
     });
-    done.sort_unstable_by_key(|(index, _)| *index);
-    done.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Runs both at once, `first` on this thread.

@@ -29,7 +29,7 @@ def build_image(bench: Bench) -> Path:
         archive.add(CHECKOUT / "LICENSE", f"{NAME}-{LINUX}/LICENSE")
     docker = docker_in(context, bench.ours.cwd)
     recipe: list[Word] = ["--file", CHECKOUT / "Dockerfile", "--platform", "linux/amd64"]
-    docker("build", *recipe, "--tag", NAME, context)
+    docker("build", "--layers", *recipe, "--tag", NAME, context)
     script = context / "run.sh"
     script.write_text(f"""#!/bin/sh
 PATH=$PATH:/usr/sbin exec {docker.path} run --rm --network host --env-host --user "$(id -u)" \\
