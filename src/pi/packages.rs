@@ -47,13 +47,22 @@ impl Source {
     fn parse_git(text: &str) -> Option<Self> {
         let prefixed = text.strip_prefix("git:").filter(|rest| !rest.starts_with("//"));
         let url = prefixed.unwrap_or(text).trim();
+        // Only without a scheme and a user does Pi keep a port, as part of the host.
+        let with_port = url.split_once('/').filter(|(host, _)| {
+            host.split_once(':').is_some_and(|(name, port)| {
+                let is_server = name.contains('.') || name == "localhost";
+                is_server && !name.contains('@') && port.parse::<u16>().is_ok()
+            })
+        });
+        let with_port = with_port.filter(|(_, path)| path.contains('/'));
         let (authority, path) = match url.split_once("://") {
             Some(("file", _)) => return None,
             Some((_, rest)) => rest.split_once('/')?,
-            None if prefixed.is_some() => url.split_once([':', '/'])?,
+            None if prefixed.is_some() => with_port.or(url.split_once([':', '/']))?,
             None => return None,
         };
-        let host = authority.rsplit('@').next()?.split(':').next()?.to_lowercase();
+        let host = authority.rsplit('@').next()?;
+        let host = if with_port.is_some() { host } else { host.split(':').next()? }.to_lowercase();
         let (path, version) = match path.split_once(['@', '#']) {
             Some((path, reference)) => (path, Some(reference.to_owned())),
             None => (path, None),
@@ -106,6 +115,8 @@ mod tests {
             ("npm:@scope/a@^1.2", "npm:@scope/a", Some("^1.2")),
             ("git:github.com/o/r@v1", "git:github.com/o/r", Some("v1")),
             ("git:git@github.com:o/r.git", "git:github.com/o/r", None),
+            ("git:example.org:8443/o/r@v1", "git:example.org:8443/o/r", Some("v1")),
+            ("git:git@example.org:8443/o/r", "git:example.org/8443/o/r", None),
             ("git:o/r", "git:github.com/o/r", None),
             ("https://me:pw@Example.org:8443/o/r#main", "git:example.org/o/r", Some("main")),
             ("ssh://git@example.org/o/r@feature/x", "git:example.org/o/r", Some("feature/x")),
