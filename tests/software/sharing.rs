@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::archives::file;
 use crate::common::Run;
 use crate::world::World;
 
@@ -9,7 +10,9 @@ use crate::world::World;
 fn saving_a_provisioned_target_keeps_the_lock_fresh() {
     let world = World::new();
     world.pi("9.0.0");
-    world.package("a", "^1", "1.2.0");
+    let extension = file("package/extensions/a.js", "export default () => {}");
+    let package = world.publish_members("a", "1.2.0", &[extension]);
+    world.resolves("a", "^1", json!({"node_modules/a": package}));
     let team = world.wish("team", json!({"pi": {"version": "9.0.0"}}), json!(["npm:a@^1"]));
     team.write("home/settings.json", "{\"packages\": [\"npm:a@^1\"]}\n");
     world.ok("lock catalog/team");

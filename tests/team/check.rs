@@ -90,6 +90,7 @@ const IN_A_TARGET: &[Case] = &[
     (&[("settings.json", r#"{"packages": ["npm:a"]}"#), ("npm/node_modules/a/package.json", r#"{"version": "1.1.0", "dependencies": {"absent": "1"}}"#)], "error missing", "dependency absent"),
     (&[("settings.json", r#"{"packages": ["npm:a"]}"#), ("npm/node_modules/a/package.json", r#"{"version": "1.1.0", "pi": {"extensions": "a.ts"}}"#)], "error ignored", "loads nothing"),
     (&[("settings.json", r#"{"packages": ["git:example.org/o/r"]}"#), ("git/example.org/o/r/skills/a/SKILL.md", "")], "warning front_matter", "must start with"),
+    (&[("settings.json", r#"{"packages": ["./packages/git/example.org/o/r"]}"#), ("packages/git/example.org/o/r/index.js", "")], "error invalid_extension", "no default export"),
     (&[("hooks/a.ts", "")], "warning old_layout", "extensions/"),
     #[cfg(target_os = "linux")]
     (&[("agents.md", "")], "error ignored", "rename it"),

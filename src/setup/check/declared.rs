@@ -8,6 +8,7 @@ use super::skills::{self, Skill};
 use super::{Finding, Home, Kind, Severity, extensions, json, resources, strings};
 use crate::pi::document::Json;
 use crate::pi::installed::{self, RESOURCE_KEYS};
+use crate::pi::packages::{PackageId, Source};
 use crate::setup::files::Reader;
 use crate::sys::{Dir, RelPath, Result};
 
@@ -46,7 +47,9 @@ impl Declared {
             let is_filtered = matches!(entry, Json::Object(_));
             let has_list = RESOURCE_KEYS.iter().any(|key| manifest.listed(key).is_some());
             if !has_list && !RESOURCE_KEYS.iter().any(|key| home.has(&root.join(key))) {
-                let is_imported = matches!(entry, Json::String(_)) && !is_fetched;
+                // To Pi, a package that a lock unpacked is local too.
+                let is_local = |item| matches!(Source::parse(item).id, PackageId::Local(_));
+                let is_imported = entry.as_str().is_some_and(is_local);
                 self.findings.extend(as_extension(home, root, is_imported)?);
                 return Ok(());
             }
