@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::ChangeArgs;
 use super::layers::{claim_name, layer_in};
 use super::output::{BOLD, GREEN, Output, PLAIN, RED, YELLOW};
-use crate::pi::layout::INSTALLED_BY_PI;
+use crate::pi::layout::{INSTALLED_BY_PI, default_target_below};
 use crate::store::SlotId;
 use crate::sys::text::{command_line, count};
 use crate::sys::{RelPath, Result};
@@ -140,6 +140,10 @@ pub fn report(outcome: &Outcome, target: &Path, dry_run: bool, output: &mut Outp
     print_changes(plan, &|effect, displaces| line_form(effect, displaces), output);
     for shadow in &reply.shadowed_by {
         output.line(YELLOW, format!("Warning: {}.", shadow.effect));
+    }
+    if let Some(meant) = default_target_below(target).filter(|_| plan.installed.is_some()) {
+        let (meant, target) = (meant.display(), target.display());
+        output.line(YELLOW, format!("Warning: Pi's home is {meant}, not {target}."));
     }
     for path in changed_since {
         output.line(YELLOW, format!("Warning: another program has already changed {path} again."));

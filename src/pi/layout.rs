@@ -1,6 +1,7 @@
 //! Which parts of an agent directory setups may write, and which they must never touch.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +67,12 @@ impl SharedFile {
     pub fn at(path: &RelPath) -> Option<Self> {
         Self::ALL.into_iter().find(|file| path == file.name())
     }
+}
+
+/// The `.pi/agent` that was probably meant by a target of `~` or `~/.pi`.
+pub fn default_target_below(target: &Path) -> Option<PathBuf> {
+    let rest = if target.file_name()? == ".pi" { "agent" } else { ".pi/agent" };
+    Some(target.join(rest)).filter(|path| path.is_dir())
 }
 
 /// The roots that every surface has.

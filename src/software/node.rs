@@ -10,7 +10,8 @@ use crate::pi::installed;
 use crate::sys::{self, Context, Error, Reason, Result, process};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const HINT: &str = "pass --node with the path of a newer one, or use the standalone source";
+const HINT: &str = "install such a Node, or pass --node with its path. The standalone Pi needs none: \
+    `software install --standalone`, or \"pi\": {\"source\": \"standalone\"} in setup.json";
 
 /// `named` if given; else the first that fits of the `recorded` one and the one on `PATH`.
 pub fn choose(range: &str, named: Option<&Path>, recorded: Option<&Path>) -> Result<PathBuf> {
@@ -25,7 +26,7 @@ pub fn choose(range: &str, named: Option<&Path>, recorded: Option<&Path>) -> Res
             Reason::CannotStart,
             format!("Pi needs Node {range}, and there is no node on PATH"),
         )
-        .hinted("install Node, pass --node with its path, or use the standalone source")
+        .hinted(HINT)
     })?;
     let found = behind_shim(&found).unwrap_or(found);
     // A version manager may put a folder on PATH that lasts only as long as the shell.

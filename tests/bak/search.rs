@@ -40,6 +40,7 @@ fn the_cache_is_used_until_a_refresh_but_knows_this_hosts_backups() {
     host.after_turn(host.session("s2").call("topic"));
     other.after_turn(other.session("s3").call("topic"));
     assert_eq!(other.json("search topic")["total"], 2);
+    other.ok("search topic").says("Other hosts are as of ");
     other.ok("refresh").says("3 sessions from 2 hosts");
     world.bucket.remove("");
     assert_eq!(other.json("search topic")["total"], 3);
@@ -51,5 +52,5 @@ fn a_name_stays_text() {
     let host = world.named_host("desk");
     host.after_turn(host.session("s1").call("red\u{1b}[31m\n1\tfake\tred"));
     let ran = host.ok("search red").never_says("\u{1b}").says("desk/s1");
-    assert_eq!(ran.stdout.lines().count(), 1);
+    assert_eq!(ran.stdout.lines().count(), 2, "the session, and the date");
 }

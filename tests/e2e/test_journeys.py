@@ -228,7 +228,7 @@ def test_someone_resumes_yesterdays_session_on_a_new_laptop(
     ana = replace(ana, path=laptop / ".local/bin" / NAME).with_env(**bucket.variables)
 
     with s3.network(minio.namespace):
-        listed = guides.run(ana, search).splitlines()[-1]
+        (listed,) = (line for line in guides.run(ana, search).splitlines() if "Coupon" in line)
         assert listed.startswith("laptop/0199a3f2 ") and listed.endswith(f"Coupon bug  {home}/shop")
         guides.run(ana, resume, stdin="Where was it?")
         status = ["bak", "status", "--target", laptop / ".pi/agent"]

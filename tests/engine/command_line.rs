@@ -218,3 +218,16 @@ fn a_reader_that_has_gone_is_no_error() {
 fn a_missing_target_is_answered_with_pis_own() {
     Sandbox::quick().bare(&["install", "baseline"]).run().exits(2).says("~/.pi/agent");
 }
+
+#[test]
+fn a_target_above_pis_home_is_called_out() {
+    let sandbox = Sandbox::quick();
+    sandbox.root.mkdir("me/.pi/agent");
+    let install = |target| {
+        let target = sandbox.root.folder(target);
+        sandbox.bare(&["install", "baseline", "--target", target.as_str()]).run().exits(0)
+    };
+    install("me").says("Pi's home is");
+    install("me/.pi").says("Pi's home is");
+    install("me/.pi/agent").never_says("Pi's home is");
+}

@@ -205,15 +205,13 @@ fn search(found: &Found) -> Lines {
     let line =
         |session: &Match| (PLAIN, format!("{:width$}  {}", session.reference, describe(session)));
     let mut lines: Lines = found.matches.iter().map(line).collect();
-    match (found.total, found.refreshed) {
-        (0, Some(at)) => lines.push((
-            PLAIN,
-            format!("No session matches in the catalog of {}; `bak refresh` updates it.", time(at)),
-        )),
-        (total, _) if total > lines.len() => {
-            lines.push((PLAIN, format!("These are the newest of {total}.")))
-        }
-        _ => {}
+    if found.total == 0 {
+        lines.push((PLAIN, "No session matches.".to_owned()));
+    } else if found.total > lines.len() {
+        lines.push((PLAIN, format!("These are the newest of {}.", found.total)));
+    }
+    if let Some(at) = found.refreshed.map(time) {
+        lines.push((PLAIN, format!("Other hosts are as of {at}; `bak refresh` updates them.")));
     }
     lines
 }
