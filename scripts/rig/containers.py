@@ -36,8 +36,7 @@ exec {shlex.join(map(str, podman))} "$command" "$@"
 """)
     script.chmod(0o755)
     path = f"{script.parent}:/usr/bin:/bin:/usr/sbin"
-    # Without overlays, each layer would be a copy of all the files.
-    return Program.at_home(script, home).with_env(PATH=path, BUILDAH_LAYERS="false")
+    return Program.at_home(script, home).with_env(PATH=path)
 
 
 def write_node_image(root: Path) -> Path:

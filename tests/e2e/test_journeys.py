@@ -151,6 +151,8 @@ def test_a_lead_ships_their_home_in_a_ci_image(
     shared = [path for name in ("team", "kit") for path in (home / name).rglob("*")]
     assert not [path for path in shared if path.is_file() and TOKEN.encode() in path.read_bytes()]
 
+    # Without overlays, each layer would be a copy of all the files.
+    docker = docker.with_env(BUILDAH_LAYERS="false")
     docker("build", "--tag", "node:24", write_node_image(tmp_path / "base"))
     shutil.copy(CHECKOUT / "examples/ci-image/Dockerfile", home)
     version = json.loads((home / "team/setup.lock.json").read_text())["pi"]["version"]
