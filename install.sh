@@ -68,6 +68,10 @@ choose_source() {
         file://*) ;;
         *) fail "PI_INSTALL_BASE_URL must start with https://, http:// or file://" ;;
     esac
+    if printf '%s\n' "$base" | grep -q '^http[^@/]*//[^/]*@' && ! has curl && wget --help 2>&1 | grep -q BusyBox; then
+        fail "this wget would send your password on to any server that the mirror redirects to" \
+            "install curl or GNU wget"
+    fi
 }
 
 choose_folder() {

@@ -30,6 +30,11 @@ SIGN_IN = "<!DOCTYPE html>\n<html><body>Please sign in</body></html>"
 every_shell = pytest.mark.parametrize("shell", [*POSIX, "pwsh"])
 posix_shells = pytest.mark.parametrize("shell", POSIX)
 both_scripts = pytest.mark.parametrize("shell", ["dash", "pwsh"])
+every_downloader = pytest.mark.parametrize(
+    ("shell", "downloader"),
+    [("dash", "curl"), ("dash", "wget"), ("busybox", "busybox"), ("pwsh", "pwsh")],
+    indirect=["downloader"],
+)
 
 
 def stand_in(target, version="1.2.3"):
@@ -282,7 +287,7 @@ def test_the_servers_fault_is_not_called_a_bad_checksum(installer, server, mirro
         assert "checksum" not in installer.refuses(f"{path.name} is an HTML page")
 
 
-@every_shell
+@both_scripts
 def test_a_mirrors_password_is_sent_and_never_shown(installer, server, mirror):
     def guard(request):
         if request.headers["Authorization"] != "Basic bWU6aHVudGVyMg==":
@@ -303,15 +308,18 @@ def test_a_password_in_a_malformed_address_is_not_shown(installer, server):
         assert "hunter2" not in installer.with_env(PI_INSTALL_BASE_URL=url).refuses()
 
 
-@pytest.mark.parametrize(
-    ("shell", "downloader"), [("dash", "curl"), ("dash", "wget"), ("busybox", ""), ("pwsh", "")]
-)
-def test_redirects_never_leave_https(installer, server, mirror, toolbox, home, shell, downloader):
-    if downloader == "wget":
+@pytest.fixture
+def downloader(request, installer, toolbox):
+    if request.param == "wget":
         (toolbox / "curl").unlink()
         (toolbox / "wget").symlink_to(tools.program("wget"))
-    if shell == "busybox":
+    if request.param == "busybox":
         (toolbox / "openssl").symlink_to("/usr/bin/openssl")
+    return request.param
+
+
+@every_downloader
+def test_redirects_never_leave_https(installer, server, mirror, home, downloader):
     with serving(mirror, keys=home) as secure:
         (home / ".wgetrc").write_text(f"ca_certificate = {secure.certificate}\nquiet = on\n")
         installer = installer.with_env(
@@ -325,15 +333,19 @@ def test_redirects_never_leave_https(installer, server, mirror, toolbox, home, s
         installer.refuses('"http"' if downloader == "curl" else "an address that is not HTTPS")
 
 
-@both_scripts
-def test_a_password_does_not_follow_a_redirect_to_another_server(installer, server, mirror):
+@every_downloader
+def test_a_password_follows_no_redirect_to_another_server(installer, server, mirror, downloader):
     with serving(mirror) as other:
         logins = []
         other.answer = lambda request: logins.append(request.headers["Authorization"])
         server.answer = redirect_to(other.url)
         address = server.url.replace("//", "//me:hunter2@") + "/moved"
-        installer.with_env(PI_INSTALL_BASE_URL=address).installs()
-    assert logins == [None, None]
+        installer = installer.with_env(PI_INSTALL_BASE_URL=address)
+        if downloader == "busybox":
+            installer.refuses("would send your password", "install curl")
+        else:
+            installer.installs()
+    assert set(logins) <= {None}
 
 
 @pytest.mark.root
