@@ -42,6 +42,15 @@ def expect(name, target):
     shutil.copytree(target, EXPECTED / name, symlinks=True, ignore=lambda *_: [RECORDS])
 
 
+def kill_when(has_arrived, cli, *words):
+    with (ROOT / "outside/log").open("wb") as log:
+        stepper = Stepper(cli, words, log)
+        for _ in stepper.steps():
+            if has_arrived():
+                stepper.process.kill()
+    assert stepper.process.returncode < 0, (ROOT / "outside/log").read_text()
+
+
 def publish(site, address, name, files, **manifest):
     manifest |= {"name": name, "version": "9.0.0"}
     folder = write_tree(site / name / "package", files | {"package.json": manifest})
@@ -116,11 +125,13 @@ def write_targets(cli, npm_folder):
     shutil.copy(CHECKOUT / "catalog/computer-use/home/extensions/computer-use/tools.json", ROOT)
 
     target = copy_tree(AGENT, ROOT / "interrupted")
-    with (ROOT / "outside/log").open("wb") as log:
-        stepper = Stepper(cli, ("remove", "--target", target), log)
-        for _ in stepper.steps():
-            if not (target / "notes.json").exists():
-                stepper.process.kill()
+    kill_when(lambda: not (target / "notes.json").exists(), cli, "remove", "--target", target)
+
+    target, prefix = ROOT / "half/agent", copy_tree(PREFIX, ROOT / "half/prefix")
+    cli("rollback", "--prefix", prefix)
+    words = "provision", "./kit", "--target", target, "--prefix", prefix, "--node", ROOT / "node"
+    kill_when(lambda: any(target.glob(f"{RECORDS}/slots/*")), cli, *words)
+    cli("recover-operation", "--target", target)
 
 
 def write_bak(cli):
@@ -133,11 +144,28 @@ def write_bak(cli):
         cli("bak", "backup", "--target", ROOT / "pi")
 
 
+def new_project(cli, name):
+    project = Project.create(cli, ROOT / name)
+    shutil.rmtree(ROOT / name / ".git/hooks")
+    return replace(project, cli=replace(cli, cwd=ROOT / name))
+
+
+def write_strays(cli):
+    """Two writers weaken the test: one fails for it, and one is killed first."""
+    write_tree(ROOT / "outside", {"c.sh": "echo true > test.sh; report"})
+    project = new_project(cli, "failed")
+    project.json("workflow", "run", project.file(project.node("c")), status=1)
+    project = new_project(cli, "killed")
+    node = project.node("c")
+    node["brief"]["id"] = "d"
+    words = "pstack", "workflow", "run", project.file(node)
+    kill_when(lambda: (ROOT / "killed/test.sh").read_text() == "true\n", project.cli, *words)
+
+
 def write_pstack(cli):
     """A workflow that was retried, revised, approved and merged, and one that is paused."""
-    project = Project.create(cli, ROOT / "repo")
-    project = replace(project, cli=replace(cli, cwd=ROOT / "repo"))
-    project.sh("""rm -r .git/hooks; git init -q --bare ../outside/hub/remote.git; git branch -M main
+    project = new_project(cli, "repo")
+    project.sh("""git init -q --bare ../outside/hub/remote.git; git branch -M main
         git remote add origin https://github.com/o/r.git; git push -q ../outside/hub/remote.git main
         git switch -qc fix""")
     project = replace(project, repo_id=project.json("verify", "fingerprint")["repoId"])
@@ -172,6 +200,7 @@ def write_archive(binary, npm_folder, path):
     cli = enter(binary)
     write_targets(cli, npm_folder)
     write_bak(cli)
+    write_strays(cli)
     write_pstack(cli)
     with tarfile.open(path, "w:xz") as archive:
         for entry in sorted(ROOT.iterdir()):

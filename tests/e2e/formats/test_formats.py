@@ -17,6 +17,7 @@ from machine import AGENT, EXPECTED, PREFIX, ROOT, SESSION, enter, write_archive
 
 from rig import s3, tools
 from rig.mounts import tmpfs
+from rig.pstack import Project
 from rig.trees import RECORDS, snapshot, write_tree
 
 pytestmark = pytest.mark.root
@@ -67,7 +68,6 @@ def is_like(name, target=AGENT):
 
 
 def test_state_slots_and_packs(cli):
-    cli("check", "--target", AGENT, status=None)
     cli("diff", "--exit-code", "--target", AGENT)
     held = next(
         it for it in cli.json("backups", "--target", AGENT)["backups"] if "2" in it["backup_ref"]
@@ -130,6 +130,11 @@ def test_a_prefix(cli):
     assert "README.md" in cli("software", "verify", "--prefix", PREFIX, status=1).stdout
 
 
+def test_an_unfinished_provision(cli):
+    places = "--target", ROOT / "half/agent", "--prefix", ROOT / "half/prefix"
+    assert "provision was interrupted" in cli("launch", *places, status=3).stderr
+
+
 def test_baks_state_and_archive(cli):
     session, target = ROOT / "pi/sessions/shop" / SESSION, ("--target", ROOT / "pi")
     assert "laptop/0199a3f2" in cli("bak", "search", "checkout", *target).stdout
@@ -152,13 +157,21 @@ def contains(whole, part):
 def test_pstacks_journals_and_export(cli):
     ids = json.loads((EXPECTED / "workflows.json").read_text())
     listed = cli.json("pstack", "workflow", "list")["workflows"]
-    assert {row["state"]: row["id"] for row in listed} == ids
+    assert {row["state"]: row["id"] for row in listed}.items() >= ids.items()
     cli("pstack", "workflow", "status", ids["completed"], "--exit-code")
     cli("pstack", "export", "export.json")
     now, then = (json.loads((it / "export.json").read_text()) for it in (ROOT, EXPECTED))
     assert all(then[table] for table in ("ledgers", "evidence", "briefs", "approvals", "frontiers"))
     assert contains(now, then)
     assert cli.json("pstack", "workflow", "resume", ids["paused"])["verification"] == "verified"
+
+
+@pytest.mark.parametrize("name", ["failed", "killed"])
+def test_pstacks_stray_changes(cli, name):
+    cli = replace(cli, cwd=ROOT / name)
+    project = Project(cli, cli.json("pstack", "verify", "fingerprint")["repoId"])
+    run = project.json("workflow", "run", project.file(project.node("b")), status=1)
+    assert run["calls"]["b"]["error"]["code"] == "STRAY_CHANGES"
 
 
 SERVE = f"computer-use serve --target {AGENT} --tools tools.json"
@@ -180,6 +193,7 @@ READERS = {
     "catalog/saved/setup.saved.json": f"save saved --target {ROOT}/pi --catalog catalog",
     "kit/kit.json": f"provision ./kit --target {AGENT} --prefix {PREFIX}",
     "prefix/.pi-software/state.json": f"software remove --prefix {PREFIX}",
+    "half/prefix/.pi-software/unfinished.json": f"launch --target {AGENT} --prefix {ROOT}/half/prefix",
     "home/.local/state/pi-setup-system/bak/host.json": f"bak init laptop --target {ROOT}/pi",
     f"{STORE}/workflows/wf_*": "pstack export export.json",
     f"{STORE}/repositories/*": "pstack export export.json",
@@ -203,5 +217,5 @@ def test_a_newer_version_is_refused(binary, fresh, pattern):
         make_newer(path := next(ROOT.glob(pattern)))
         before = snapshot(ROOT)
         refusal = cli(*READERS[pattern].split(), status=3).stderr
-        assert all(words in refusal for words in (path.name, "newer", "upgrade pi-setup-system"))
+        assert all(it in refusal for it in (path.name, "newer", "upgrade pi-setup-system")), refusal
         assert snapshot(ROOT) == before
