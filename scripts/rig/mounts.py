@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,7 +29,11 @@ def mounted(at: Path, *source: Word) -> Iterator[Path]:
     try:
         yield at
     finally:
-        subprocess.run(["umount", "--no-mtab", at], check=True)
+        # A process that has just been killed may not have closed its files yet.
+        deadline = time.monotonic() + 10
+        while subprocess.run(["umount", "--no-mtab", at]).returncode:
+            assert time.monotonic() < deadline, f"{at} is still in use"
+            time.sleep(0.1)
 
 
 @contextmanager

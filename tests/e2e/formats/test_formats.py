@@ -193,7 +193,7 @@ READERS = {
     "catalog/saved/setup.saved.json": f"save saved --target {ROOT}/pi --catalog catalog",
     "kit/kit.json": f"provision ./kit --target {AGENT} --prefix {PREFIX}",
     "prefix/.pi-software/state.json": f"software remove --prefix {PREFIX}",
-    "half/prefix/.pi-software/unfinished.json": f"launch --target {AGENT} --prefix {ROOT}/half/prefix",
+    "half/prefix/*/unfinished.json": f"launch --target {AGENT} --prefix {ROOT}/half/prefix",
     "home/.local/state/pi-setup-system/bak/host.json": f"bak init laptop --target {ROOT}/pi",
     f"{STORE}/workflows/wf_*": "pstack export export.json",
     f"{STORE}/repositories/*": "pstack export export.json",

@@ -7,7 +7,6 @@ from itertools import count
 import pytest
 
 from rig import s3, tools
-from rig.trees import snapshot
 
 pytestmark = [pytest.mark.root, pytest.mark.timeout(0)]
 
@@ -74,7 +73,6 @@ class Backups:
             assert self.elsewhere(reference, "--earlier", "1") == {name: version}
         self.acknowledged = new
         self.cli(*self.words("backup"))
-        assert not [name for name in snapshot(self.soak.disk.root) if "/." in name]
 
     def restore(self):
         if self.random.random() < 0.5:

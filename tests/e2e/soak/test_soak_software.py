@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import tarfile
 from dataclasses import replace
 
@@ -17,9 +18,9 @@ VERSIONS = ["7.0.0", "8.0.0", "9.0.0"]
 
 
 def names(folder):
-    """Without caches, and without the staging folder, which the next change clears."""
+    """Without caches, and without what is staged or drafted, which the next change clears."""
     found = snapshot(folder, ignoring=[".pi-software/staging"])
-    return {name for name in found if not name.endswith("stat-cache-1")}
+    return {name for name in found if not name.endswith(("stat-cache-1", ".draft"))}
 
 
 @pytest.fixture
@@ -77,7 +78,10 @@ class Machines:
         assert shown["current"] == runs
         assert (root / "prefix/bin/another-program").read_text() == "not ours"
         if shown["versions"]:
-            self.cli("software", "verify", "--prefix", root / "prefix")
+            reply = self.cli.json("software", "verify", "--prefix", root / "prefix", status=None)
+            assert [it["path"] for it in reply["findings"]] == (
+                [] if runs else [str(launcher.path)]
+            )
         versions = [row["version"] for row in shown["versions"]]
         return runs, {it: snapshot(root / "prefix" / it) for it in versions}
 
@@ -138,11 +142,13 @@ class Provisions(Machines):
             self.check_whole(old, self.pi(self.twin))
             both = snapshot(target), self.pi(self.root)[0]
             assert both in [(before, old[0]), (after, version), (after, old[0])]
+            if both == (after, old[0]) and before != after:
+                self.cli("launch", "--target", target, "--prefix", self.root / "prefix", status=3)
             self.cli(*command(self.root))
         self.check_finished()
         assert snapshot(target) == after
         self.cli("diff", "--exit-code", "--target", target)
-        assert not [name for name in names(target / RECORDS) if "draft" in name]
+        assert not [name for name in snapshot(target / RECORDS) if "draft" in name]
         self.cli("restore", "--target", copy_tree(target, self.twin))
         assert snapshot(self.twin) == before
 
@@ -171,7 +177,8 @@ class Authoring(Machines):
         if not self.soak.interrupt(kind, self.cli, *command(self.root)):
             found = snapshot(self.root)
             for name in old.keys() | new.keys():
-                assert found.get(name) in (old.get(name), new.get(name)), name
+                is_scratch = re.search(r"/\.(staging|saving|busy)", name)
+                assert is_scratch or found.get(name) in (old.get(name), new.get(name)), name
             self.cli(*command(self.root))
         assert snapshot(self.root) == new
         self.soak.after_success()

@@ -58,9 +58,12 @@ class Targets:
         rows = self.cli.json("backups", "--target", target)["backups"] if target.exists() else []
         return {row["backup_ref"]: row for row in rows}
 
+    def needs_recovery(self):
+        return self.cli("status", "--target", self.target, status=None).returncode == 4
+
     def recover(self):
         """Only if `status` asks for it. Recovery is interrupted too."""
-        while self.cli("status", "--target", self.target, status=None).returncode == 4:
+        while self.needs_recovery():
             if self.random.random() < 0.5:
                 self.cli("recover-operation", "--target", self.target)
             elif self.soak.interrupt(
@@ -69,8 +72,7 @@ class Targets:
                 self.soak.after_success()
             else:
                 continue
-            self.cli("status", "--target", self.target)
-            return
+            assert not self.needs_recovery()
 
     def check_slots(self):
         assert self.slots.keys() <= self.listed(self.target).keys()
@@ -172,9 +174,9 @@ class Takeovers(Targets):
         self.soak.flush()
         if not self.soak.interrupt("adopt", self.cli, "adopt", "--target", self.target):
             assert snapshot(self.target, ignoring=(RECORDS, OLD_STATE)) == self.new[0]
-            if self.cli("adopt", "--target", self.target, status=None).returncode == 4:
-                self.cli("recover-operation", "--target", self.target)
-                self.cli("adopt", "--target", self.target)
+            self.recover()
+            self.cli("adopt", "--target", self.target)
+            assert self.state(self.target) == self.new
         self.soak.after_success()
         assert self.state(self.target) == self.new
         assert not (self.target / OLD_STATE).exists()
@@ -182,8 +184,11 @@ class Takeovers(Targets):
         assert snapshot(ours / "backups") == snapshot(theirs / "backups")
         assert snapshot(ours / "adopted")[OLD_STATE] == snapshot(self.old_target)[OLD_STATE]
         assert self.listed(self.target)["slot-000000000002"]["hold_reason"] == "known good"
-        for slot in self.listed(self.target):
-            assert self.rehearse("restore", "--backup", slot) == self.imported.get(slot, self.new)
+        for slot, row in self.listed(self.target).items():
+            found = self.rehearse("restore", "--backup", slot)
+            # Recovery's own slot is from before there were claims.
+            parts = 1 if row["operation"] == "recover" else 3
+            assert found[:parts] == self.imported.get(slot, self.new)[:parts]
         self.check_tidy()
 
 
@@ -208,10 +213,10 @@ class Prunes(Targets):
             self.slots = {slot: self.slots[slot] for slot in left}
             self.check_slots()
             self.cli(*words, "--target", self.target)
+        assert snapshot(self.target / RECORDS / "packs").keys() == packs
         self.soak.after_success()
         assert self.listed(self.target) == new
         assert self.state(self.target) == state
-        assert snapshot(self.target / RECORDS / "packs").keys() == packs
         self.slots = {slot: self.slots[slot] for slot in new}
         self.check_slots()
         self.check_tidy()
