@@ -252,7 +252,8 @@ fn write(
     root.create_dir(STAGING, 0o777)?;
     root.ensure_dir(ARTIFACTS, 0o777)?;
     let (staging, folder) = (root.child(STAGING)?, root.child(ARTIFACTS)?);
-    let flush = Flush::expecting(missing.len() + home.map_or(0, |home| home.tree.blobs().len()));
+    // Also for the artifacts that an unfinished run left: they are sound, but perhaps not on disk.
+    let flush = Flush::expecting(usize::MAX);
     // A damaged copy must not be found in place of a download.
     missing.iter().try_for_each(|artifact| folder.remove_all(&artifact.file))?;
     setup.supply.map(missing, |Artifact { file: name, .. }, bytes| {
