@@ -18,9 +18,9 @@ VERSIONS = ["7.0.0", "8.0.0", "9.0.0"]
 
 
 def names(folder):
-    """Without caches, and without what is staged or drafted, which the next change clears."""
-    found = snapshot(folder, ignoring=[".pi-software/staging"])
-    return {name for name in found if not name.endswith(("stat-cache-1", ".draft"))}
+    """Without drafts and our records, where a kill may leave litter. `software` judges those."""
+    found = snapshot(folder, ignoring=[".pi-software"])
+    return {name for name in found if not name.endswith(".draft")}
 
 
 @pytest.fixture
