@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{OldState, SLOTS, digest_of, read_versioned};
-use crate::pi::layout::Surface;
+use crate::pi::layout::{Coverage, Surface};
 use crate::setup::Identity;
 use crate::store::{Contents, Node, Scanner, SlotId, StatCache, Tree};
 use crate::sys::{Digest, Dir, RelPath, Result};
@@ -87,7 +87,7 @@ impl OldSlot {
             record.previous_written_paths.as_deref(),
             record.target_identity_digest,
         ) {
-            (Some(snapshot), ..) => !snapshot.apply_to(&mut tree),
+            (Some(snapshot), ..) => !snapshot.apply_to(&mut tree, &surface),
             (None, Some(paths @ [_, ..]), Some(digest)) => digest_of(paths, &tree) != digest,
             _ => false,
         };
@@ -132,7 +132,7 @@ impl OldSlot {
 
 impl Snapshot {
     /// Gives `tree` the recorded modes, and says whether it has exactly the recorded files.
-    fn apply_to(&self, tree: &mut Tree) -> bool {
+    fn apply_to(&self, tree: &mut Tree, surface: &Surface) -> bool {
         let mut is_whole = tree.leaves().iter().all(|(path, _)| self.entries.contains_key(path));
         for (path, &SnapshotEntry { digest, permissions }) in &self.entries {
             let mode = permissions & 0o7777;
@@ -143,6 +143,7 @@ impl Snapshot {
                 (Some(Node::Dir { tree: inner, .. }), None) => {
                     tree.set_at(path, Some(Node::Dir { tree: inner, mode }))
                 }
+                (None, None) if surface.coverage(path) == Coverage::Outside => {}
                 (None, None) => tree.set_at(path, Some(Node::Dir { tree: Tree::default(), mode })),
                 _ => is_whole = false,
             }
