@@ -34,7 +34,7 @@ impl Proxies {
             let domain = entry.trim_start_matches(['*', '.']).to_lowercase();
             let is_within =
                 |name: &String| *name == domain || name.ends_with(&format!(".{domain}"));
-            entry == "*" || is_within(&host) || is_within(&with_port)
+            entry == "*" || (!domain.is_empty() && (is_within(&host) || is_within(&with_port)))
         };
         // To a proxy, a loopback address would mean the proxy's own machine.
         let is_direct = host == "localhost"
