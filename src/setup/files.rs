@@ -244,7 +244,7 @@ impl Reader {
         at: &RelPath,
         origin: &Origin,
     ) -> Result<Vec<(RelPath, Found)>> {
-        if self.seen.fetch_add(1, Ordering::Relaxed) > MAX_ENTRIES
+        if self.seen.fetch_add(1, Ordering::Relaxed) >= MAX_ENTRIES
             || at.segments().count() > MAX_DEPTH
         {
             let message = format!(

@@ -62,8 +62,8 @@ def padded(cli, name, size):
 
 
 def entries(cli, count):
-    """Links make a few files count many times."""
-    folders, rest = divmod(count - 1, 1001)
+    """Links make a few files count many times. A link counts, and so does its folder."""
+    folders, rest = divmod(count, 1002)
     files = [f"skills/0/{n}" for n in range(1000)] + [f"skills/f{n}" for n in range(rest)]
     setup = write_setup(cli.cwd / "s", dict.fromkeys(files, ""))
     for number in range(1, folders):
@@ -274,6 +274,6 @@ def test_it_holds(cli, name, excess):
     status, said = capped(cli, *command, seconds=60 if limit.is_costly else 10)
 
     said = said.replace(str(cli.cwd), "")
-    is_refused = status != 0 or '"rejected":true' in said
+    is_refused = status != 0 or '"rejected":true' in said or "is damaged" in said
     assert is_refused == bool(excess), said[:500]
     assert not excess or limit.named in said, said[:500]
