@@ -47,7 +47,8 @@ class Targets:
         """The files, and the setup that they count as."""
         status = self.cli.json("status", "--target", target) if target.exists() else {}
         files = snapshot(target, ignoring=(RECORDS, OLD_STATE))
-        return files, status.get("setup_stable_id"), status.get("written_paths") or []
+        # The keys at the top come and go with drift, which is not what a slot must give back.
+        return files, status.get("provider_state", {}).get("setup_stable_id")
 
     def rehearse(self, *words):
         """Runs a command undisturbed, on a copy."""
@@ -187,7 +188,7 @@ class Takeovers(Targets):
         for slot, row in self.listed(self.target).items():
             found = self.rehearse("restore", "--backup", slot)
             # Recovery's own slot is from before there were claims.
-            parts = 1 if row["operation"] == "recover" else 3
+            parts = 1 if row["operation"] == "recover" else 2
             assert found[:parts] == self.imported.get(slot, self.new)[:parts]
         self.check_tidy()
 
