@@ -115,7 +115,8 @@ impl FromStr for LogName {
                 manifest_at: manifest_at.parse().ok()?,
             })
         };
-        parse().ok_or("not the name of a log object")
+        // An object is fetched under our spelling, so no other names it.
+        parse().filter(|name| name.to_string() == text).ok_or("not the name of a log object")
     }
 }
 
@@ -141,6 +142,7 @@ impl FromStr for Object {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.strip_prefix("data/").and_then(|name| name.strip_suffix(".zst")) {
+            Some(tag) if tag.contains(char::is_uppercase) => Err("not a data object"),
             Some(tag) => hex::FromHex::from_hex(tag).map(Self::Data).or(Err("not a data object")),
             None => text.parse().map(Self::Log),
         }
