@@ -38,6 +38,8 @@ export CFLAGS=-DMI_NO_THP
 for strategy in GREEDY LAZY LAZY2 BTLAZY2 BTOPT BTULTRA; do
     CFLAGS+=" -DZSTD_EXCLUDE_${strategy}_BLOCK_COMPRESSOR"
 done
+# And its second decoder, which only helps with windows far larger than those levels use.
+CFLAGS+=" -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT"
 
 # The standard library gets its small sorting routines, since each use of one is a copy of it, and
 # no `backtrace` feature, since a stripped binary has no names to print.

@@ -191,9 +191,8 @@ fn journal_seed() -> String {
         ("call-verified", json!({"key": "a", "entry": entry})),
         ("call-reset", json!({"key": "a"})),
     ];
-    let line = |(kind, data)| {
-        json!([{"id": "", "at": at, "actor": "", "change": {"type": kind, "data": data}}])
-            .to_string()
+    let line = |(kind, data): (&str, _)| {
+        json!([{"id": "", "at": at, "actor": "", "change": {kind: data}}]).to_string()
     };
     changes.map(line).join("\n")
         + r#"§{"id":"w","name":"n","state":"running","updatedAt":"2027-01-01T00:00:00Z"}"#

@@ -11,7 +11,7 @@ use super::report::{Outcome, Report, describe, sentence};
 use crate::bak::{Bak, PiSession, Situation};
 use crate::cli::output::Output;
 use crate::sys::text::printable;
-use crate::sys::{Error, Reason, Result};
+use crate::sys::{Context, Error, Reason, Result};
 
 const HELP: &str = "\
 /bak init <alias> [--take-over]        Name this host in the archive, once
@@ -73,11 +73,12 @@ struct Completion {
 }
 
 pub fn answer(target: &Path, output: &mut Output) -> Result<()> {
-    let Request { ask, session } =
-        serde_json::from_reader(std::io::stdin().lock()).map_err(|cause| {
-            Error::new(Reason::Usage, format!("the extension's request is not understood: {cause}"))
-                .hinted("install the bak setup again, with this release")
-        })?;
+    let request =
+        std::io::read_to_string(std::io::stdin()).at("read", Path::new("standard input"))?;
+    let Request { ask, session } = serde_json::from_str(&request).map_err(|cause| {
+        Error::new(Reason::Usage, format!("the extension's request is not understood: {cause}"))
+            .hinted("install the bak setup again, with this release")
+    })?;
     let bak = Bak::new(target, Situation::of_pi(target, session)?);
     let mut reply = Reply { warnings: bak.warnings.clone(), ..Reply::default() };
     match ask {

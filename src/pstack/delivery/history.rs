@@ -57,7 +57,7 @@ pub enum Outcome {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(tag = "type", content = "data", rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub enum Change {
     PrVerified(Witness),
     FrontierRead(Box<Frontier>),

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, Value};
 
 use super::{Folder, Store};
 use crate::pstack::fault::{Code, Fault, Result};
@@ -92,21 +92,20 @@ impl<S: State> Journal<S> {
 
     /// The events that its state is made of.
     pub fn events(&self) -> Result<Vec<Logged>> {
-        #[derive(Deserialize)]
-        struct Typed {
-            r#type: String,
-        }
         let bytes = std::fs::read(self.path()).at("read", &self.path())?;
         let lines = bytes.split_inclusive(|&byte| byte == b'\n').take(self.lines);
         let mut all = Vec::new();
         for line in lines.filter(|line| !line.ends_with(VOID)) {
             let events = serde_json::from_slice::<Line>(line)
-                .and_then(|line| serde_json::from_str::<Vec<Event<Typed>>>(line.events.get()));
+                .and_then(|line| serde_json::from_str::<Vec<Event<Value>>>(line.events.get()));
             for Event { id, at, actor, change } in
                 events.map_err(|_| self.damaged("has changed"))?
             {
                 let subject = self.name.trim_end_matches(".jsonl").to_owned();
-                all.push(Logged { id, at, actor, r#type: change.r#type, subject });
+                // A change is its type alone, or an object with that one key.
+                let key = change.as_object().and_then(|it| it.keys().next()).map(String::as_str);
+                let r#type = change.as_str().or(key).unwrap_or_default().to_owned();
+                all.push(Logged { id, at, actor, r#type, subject });
             }
         }
         Ok(all)
@@ -196,7 +195,7 @@ impl<S: State> Journal<S> {
         let events: Vec<_> = changes.into_iter().map(event).collect();
         // What is nested too deeply to be read back must not be written.
         let events = serde_json::value::to_raw_value(&events)
-            .and_then(|raw| serde_json::from_str::<serde_json::Value>(raw.get()).map(|_| raw))
+            .and_then(|raw| serde_json::from_str::<Value>(raw.get()).map(|_| raw))
             .map_err(|cause| Code::EngineError.with(format!("cannot record this: {cause}")))?;
         let line =
             Line { schema_version: SCHEMA_VERSION, hash: self.chain(&events), events: &events };

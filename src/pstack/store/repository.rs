@@ -20,7 +20,7 @@ pub struct Repository {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(tag = "type", content = "data", rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub enum Change {
     BriefSaved { id: String, revision: u32, hash: Hash },
     GateApproved(Approval),

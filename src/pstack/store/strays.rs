@@ -31,7 +31,7 @@ pub struct Stray {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(tag = "type", content = "data", rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub enum Change {
     StrayLeft(Box<Stray>),
     /// A writer has completed, so each one is gone or was within its scope.

@@ -114,7 +114,7 @@ pub struct End {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(tag = "type", content = "data", rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub enum Change {
     Created {
         id: String,
