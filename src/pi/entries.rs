@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
+use serde_json::{Value, json};
+
 use super::document::container::{Container, Layout};
 use super::document::{Document, Json};
 use super::layout::SharedFile;
@@ -210,7 +212,14 @@ impl Document {
 
     /// Gives each package the source that `redirect` has for its present one, if any.
     pub fn redirect_packages(&self, redirect: &mut dyn FnMut(&str) -> Option<String>) {
+        let redirect = &mut |source: &str| Some(Value::from(redirect(source)?));
         self.edit(|text, _| with_sources(text, &["packages", "", "source"], redirect));
+    }
+
+    /// Writes each plain entry that `is_chosen` as an object, which Pi never takes for an extension.
+    pub fn wrap_packages(&self, is_chosen: &dyn Fn(&str) -> bool) {
+        let wrap = &mut |source: &str| is_chosen(source).then(|| json!({"source": source}));
+        self.edit(|text, _| with_sources(text, &["packages", ""], wrap));
     }
 
     /// Removes the host-state keys, and says whether there were any.
@@ -229,7 +238,7 @@ impl Document {
 fn with_sources(
     text: &str,
     keys: &[&str],
-    redirect: &mut dyn FnMut(&str) -> Option<String>,
+    redirect: &mut dyn FnMut(&str) -> Option<Value>,
 ) -> String {
     if let [key, rest @ ..] = keys
         && text.starts_with(['{', '['])
@@ -241,7 +250,7 @@ fn with_sources(
         return container.to_string();
     }
     let source = Json::of(text).as_str().and_then(redirect);
-    source.map_or_else(|| text.to_owned(), |source| serde_json::Value::from(source).to_string())
+    source.map_or_else(|| text.to_owned(), |source| source.to_string())
 }
 
 fn list(place: Place, above: &[String], text: &str, entries: &mut Vec<(EntryId, Json)>) {

@@ -39,6 +39,12 @@ impl Package {
         self.pi.get(key)?.as_array()?.iter().map(serde_json::Value::as_str).collect()
     }
 
+    /// Whether it has no resource, given which names its folder `has`. Pi loads nothing of such a
+    /// package from npm or git, but imports a local one as an extension.
+    pub fn is_bare(&self, has: &dyn Fn(&str) -> bool) -> bool {
+        !RESOURCE_KEYS.iter().any(|key| self.listed(key).is_some() || has(key))
+    }
+
     /// Its dependencies of every kind that npm installs for a user.
     pub fn may_load(&self) -> impl Iterator<Item = &str> {
         let kinds = [&self.dependencies, &self.optional_dependencies, &self.peer_dependencies];

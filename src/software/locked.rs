@@ -2,15 +2,17 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::lock::{GitPin, Lock, PackagePin, PiPin, Wishes, lock_command};
 use super::modules::{Links, Machine};
 use super::unpack::{self, Part};
 use super::{Network, Supply, helpers, kit, package_tree};
+use crate::pi::document::{self, Document};
 use crate::pi::layout::SharedFile;
 use crate::pi::packages::Source as PackageSource;
-use crate::pi::{secrets, unpacked};
-use crate::setup::{Known, Layer, Layers, Setup, Source};
+use crate::pi::{installed, secrets, unpacked};
+use crate::setup::{Identity, Known, Layer, Layers, Setup, Source};
 use crate::store::{Contents, Node, Tree};
 use crate::sys::host::Platform;
 use crate::sys::{Digest, Error, Reason, RelPath, Result};
@@ -98,9 +100,8 @@ impl Locked {
         Ok(setup)
     }
 
-    /// Points each locked entry of `settings.json` at its tree, and lists those packages.
-    fn redirect(&self, setup: &mut Setup) -> Result<Vec<Package>> {
-        let Some(settings) = setup.document(SharedFile::Settings)? else { return Ok(Vec::new()) };
+    /// Points each locked entry of `settings` at its tree, and lists those packages.
+    fn redirect(&self, settings: &Document, identity: &mut Identity) -> Result<Vec<Package>> {
         let mut pinned = Vec::new();
         settings.redirect_packages(&mut |source| {
             let id = PackageSource::parse(source).id;
@@ -117,14 +118,9 @@ impl Locked {
             let parts = pin.parts(&source, machine)?;
             let fingerprint = unpack::fingerprint(&parts);
             let at_commit = |git: &GitPin| PackageSource::at_commit(&source, &git.commit);
-            setup.identity.git_sources.extend(pin.git.as_ref().map(at_commit));
+            identity.git_sources.extend(pin.git.as_ref().map(at_commit));
             let links = pin.git.as_ref().map(|git| git.links.clone()).unwrap_or_default();
             packages.insert(home.clone(), Package { id, home, parts, links, fingerprint });
-        }
-        let name = SharedFile::Settings.name();
-        if let Some(mode) = setup.tree.get(name).and_then(Node::mode) {
-            let blob = setup.contents.add_bytes(settings.to_bytes());
-            setup.tree.set(name, Some(Node::File { blob, mode }));
         }
         Ok(packages.into_values().collect())
     }
@@ -171,7 +167,8 @@ impl Source for Locked {
         if self.locks.iter().all(|lock| lock.packages.is_empty()) {
             return Ok(setup);
         }
-        let packages = self.redirect(&mut setup)?;
+        let Some(settings) = setup.document(SharedFile::Settings)? else { return Ok(setup) };
+        let packages = self.redirect(&settings, &mut setup.identity)?;
         self.unpack_missing(&packages, known)?;
         for Package { id, home, links, fingerprint, .. } in packages {
             let (tree, contents) = &self.unpacked.borrow()[&fingerprint];
@@ -185,6 +182,28 @@ impl Source for Locked {
             setup.contents.extend(contents);
             setup.identity.locked.insert(id, fingerprint);
         }
+        settings.wrap_packages(&|source| is_bare(source, &setup, known));
+        let name = SharedFile::Settings.name();
+        if let Some(mode) = setup.tree.get(name).and_then(Node::mode) {
+            let blob = setup.contents.add_bytes(settings.to_bytes());
+            setup.tree.set(name, Some(Node::File { blob, mode }));
+        }
         Ok(setup)
     }
+}
+
+/// Whether `source` names an unpacked package that has no resource.
+fn is_bare(source: &str, setup: &Setup, known: &Known) -> bool {
+    let root = unpacked::package_of(source).and(RelPath::parse(source.trim_start_matches("./")));
+    let Some((tree, root)) = root.and_then(|root| Some((setup.tree.at(&root)?.tree()?, root)))
+    else {
+        return false;
+    };
+    let manifest = tree.get("package.json").and_then(Node::blob).and_then(|blob| {
+        let path = root.join("package.json");
+        document::check_size(blob.size, Path::new(source)).ok()?;
+        let bytes = setup.contents.read(&path, blob).ok()?;
+        installed::Package::parse(&bytes.or_else(|| known.store.read(&path, blob).ok())?)
+    });
+    manifest.unwrap_or_default().is_bare(&|key| tree.get(key).is_some())
 }

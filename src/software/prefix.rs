@@ -238,8 +238,8 @@ impl Prefix {
         }
         root.sync()?;
         // The space comes back before any is asked for, so this works on a full disk.
-        self.held().clear()?;
         removed.iter().try_for_each(|installed| records.remove_all(installed.name.to_string()))?;
+        self.held().clear()?;
         if self.versions.is_empty() {
             records.remove_all(unfinished::NOTE).and_then(|()| records.remove_all(STATE))?;
         } else {

@@ -91,6 +91,25 @@ fn locked_packages_are_claims_like_any_other() {
 }
 
 #[test]
+fn a_package_that_pi_would_pass_over_does_not_become_an_extension() {
+    let world = World::new();
+    let listed = r#"{"pi": {"extensions": ["index.js"]}}"#;
+    let packages =
+        [("bare", "index.js", ""), ("a", "package.json", listed), ("b", "skills/s.md", "")];
+    for (name, path, text) in packages {
+        let own = world.publish_members(name, "1.0.0", &[file(&format!("package/{path}"), text)]);
+        world.resolves(name, "1", json!({format!("node_modules/{name}"): own}));
+    }
+    world.wish("team", json!({}), json!(["npm:bare@1", "npm:a@1", "npm:b@1"]));
+    world.ok("lock catalog/team");
+    world.ok("install team");
+    let at = |name| format!("./packages/npm/{name}/node_modules/{name}");
+    let entries = json!([{"source": at("bare")}, at("a"), at("b")]);
+    assert_eq!(world.target.json("settings.json")["packages"], entries);
+    world.ok("install team --offline").says("Nothing to do");
+}
+
+#[test]
 fn npms_kinds_of_dependency_land_where_node_looks() {
     let world = World::new();
     let big = "x".repeat(3 << 20);

@@ -46,8 +46,7 @@ impl Declared {
             let manifest = extensions::manifest(home, root)?;
             let is_filtered = matches!(entry, Json::Object(_));
             let has_list = RESOURCE_KEYS.iter().any(|key| manifest.listed(key).is_some());
-            if !has_list && !RESOURCE_KEYS.iter().any(|key| home.has(&root.join(key))) {
-                // To Pi, a package that a lock unpacked is local too.
+            if manifest.is_bare(&|key| home.has(&root.join(key))) {
                 let is_local = |item| matches!(Source::parse(item).id, PackageId::Local(_));
                 let is_imported = entry.as_str().is_some_and(is_local);
                 self.findings.extend(as_extension(home, root, is_imported)?);
