@@ -199,7 +199,10 @@ fn a_git_package_is_pinned_by_commit_and_content() {
     world.ok("provision ./kit --offline");
     let tree = world.target.folder("packages/git/git.invalid/o/r");
     assert_eq!([tree.read("y.ts"), tree.read("node_modules/dep/index.js")], ["one\n", "dep@1.0.0"]);
-    assert_eq!(world.target.json("settings.json")["packages"][0], "./packages/git/git.invalid/o/r");
+    assert_eq!(
+        world.target.json("settings.json")["packages"][0],
+        json!({"source": "./packages/git/git.invalid/o/r"})
+    );
     world.ok("save again --catalog saved");
     let saved = world.root.folder("saved/again/home");
     let source = format!("git:git.invalid/o/r@{}", commit.trim());
