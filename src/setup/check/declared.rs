@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::patterns::{self, Patterns};
+use super::patterns::{self, Globs, Patterns};
 use super::skills::{self, Skill};
 use super::{Finding, Home, Kind, Severity, extensions, json, resources, strings};
 use crate::pi::document::Json;
@@ -140,6 +140,7 @@ fn listed_in_package(
             else {
                 continue;
             };
+            let glob = Globs::new(&[glob]);
             for (path, _) in home.files.under(root) {
                 let upwards = std::iter::successors(Some(path.clone()), |it| Some(it.parent()));
                 places.extend(upwards.take_while(|it| it != root).filter(|it| {

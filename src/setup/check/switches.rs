@@ -1,8 +1,8 @@
 //! What switches a resource off: the patterns in the settings, and ignore files.
 
-use regex::bytes::Regex;
+use globset::Glob;
 
-use super::patterns::{Patterns, glob};
+use super::patterns::{Globs, Patterns, glob};
 use super::{Finding, Home, Kind, text_of};
 use crate::sys::{RelPath, Result};
 
@@ -16,12 +16,13 @@ pub struct Switches<'a> {
     patterns: Patterns,
     /// The last one that matches decides.
     rules: Vec<Rule>,
+    /// One for each rule.
+    globs: Globs,
 }
 
 /// A line of an ignore file.
 struct Rule {
     file: RelPath,
-    glob: Regex,
     is_negated: bool,
     is_for_folders: bool,
 }
@@ -36,11 +37,11 @@ impl<'a> Switches<'a> {
             |path: &RelPath| rank(path).is_some() && (folder == "skills" || path.parent() == root);
         let mut files: Vec<_> = home.files.under(&root).filter(|(path, _)| is_read(path)).collect();
         files.sort_by_key(|(path, _)| (path.segments().count(), rank(path)));
-        let mut rules = Vec::new();
+        let mut parsed = (Vec::new(), Vec::new());
         for (path, file) in files {
-            rules.extend(text_of(file)?.lines().filter_map(|line| Rule::parse(line, path)));
+            parsed.extend(text_of(file)?.lines().filter_map(|line| Rule::parse(line, path)));
         }
-        Ok(Self { home, patterns, rules })
+        Ok(Self { home, patterns, rules: parsed.0, globs: Globs::new(&parsed.1) })
     }
 
     pub fn is_off(&self, path: &RelPath) -> bool {
@@ -70,17 +71,17 @@ impl<'a> Switches<'a> {
         upwards.take_while(|path| !path.parent().is_root()).find_map(|path| {
             let applies = |rule: &&Rule| {
                 path.is_within(&rule.file.parent())
-                    && rule.glob.is_match(path.as_bytes())
                     && !(rule.is_for_folders && self.home.files.files.contains_key(&path))
             };
-            self.rules.iter().rfind(applies).filter(|rule| !rule.is_negated)
+            let matching = self.globs.matching(path.as_bytes()).map(|place| &self.rules[place]);
+            matching.filter(applies).last().filter(|rule| !rule.is_negated)
         })
     }
 }
 
 impl Rule {
     /// Unlike git, Pi drops a leading slash, and anchors every rule of an inner folder.
-    fn parse(line: &str, file: &RelPath) -> Option<Self> {
+    fn parse(line: &str, file: &RelPath) -> Option<(Self, Glob)> {
         let line = line.trim_start_matches('\u{feff}').trim_end();
         if line.is_empty() || line.starts_with('#') {
             return None;
@@ -90,11 +91,11 @@ impl Rule {
         let is_anchored = pattern.contains('/') || !folder.parent().is_root();
         let between = if is_anchored { "/" } else { "/**/" };
         let pattern = format!("{}{between}{pattern}", globset::escape(&folder.to_string()));
-        Some(Self {
+        let rule = Self {
             file: file.clone(),
-            glob: glob(&pattern, true)?,
             is_negated: line.starts_with('!'),
             is_for_folders: line.ends_with('/'),
-        })
+        };
+        Some((rule, glob(&pattern, true)?))
     }
 }

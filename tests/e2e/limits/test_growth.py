@@ -64,9 +64,8 @@ HOMES = {
     "check-yaml": lambda: {f"skills/{n}/SKILL.md": f"---\na:\n {run_of(text)}\n---\n" for n, text in enumerate(["[", "- ", "? ", "- &a [*a,*a]\n ", "k#: v\n "])},
     "check-long-glob": lambda: {"skills/a/SKILL.md": SKILL, "skills/.ignore": run_of("?*", MIB)},
     "check-deep-glob": lambda: {"skills/a/SKILL.md": SKILL, "skills/.ignore": "{a," * 300 + "}" * 300},
-    # A compiled pattern takes about 13 kB, so there are fewer of these.
-    "check-ignores": lambda: {"skills/a/SKILL.md": SKILL, "skills/.ignore": run_of("*.a#\n", MIB // 8)},
-    "check-exclusions": lambda: {"skills/a/SKILL.md": SKILL, "settings.json": listed("skills", many('"!*a#"', MIB // 8))},
+    "check-ignores": lambda: {"skills/a/SKILL.md": SKILL, "skills/.ignore": run_of("*.a#\n", MIB)},
+    "check-exclusions": lambda: {"skills/a/SKILL.md": SKILL, "settings.json": listed("skills", many('"!*a#"', MIB))},
     "check-imports": lambda: {"extensions/e/package.json": within("dependencies", many('"d#":"1"', MIB)), "extensions/e/index.ts": run_of("export default 1\n")},
 }
 # fmt: on
