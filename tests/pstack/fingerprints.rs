@@ -165,6 +165,20 @@ fn a_new_workflow_is_not_verified_by_what_a_failed_node_left() {
 }
 
 #[test]
+fn a_stray_outlasts_a_touch_and_a_reset_and_reaches_no_worktree() {
+    let project = Project::new();
+    project.run(json!([project.node("cheat", "echo true > test.sh; git commit -qam x; report")]));
+    for (step, isolation) in
+        [(":", "worktree"), ("git reset -q @~", "shared"), ("chmod +x test.sh", "shared")]
+    {
+        project.sh(step);
+        let mut next = project.node("next", "report");
+        next["isolation"] = isolation.into();
+        assert_has(&project.run(json!([next]))["calls"]["next"]["why"], "without leave: test.sh");
+    }
+}
+
+#[test]
 fn a_commit_keeps_only_the_strays_that_it_holds() {
     let project = Project::new();
     project.run(json!([project.node("cheat", &format!("echo true > test.sh; {FIX}"))]));

@@ -96,8 +96,13 @@ fn each_gate_gives_its_own_result_and_all_run() {
 fn a_test_report_that_no_gate_wrote_is_no_evidence() {
     let project = Project::new();
     let mut node = project.node("fix", r"mkdir out; printf '1..1\nok 1\n' > out/r; report");
-    node["brief"]["verification"] =
-        json!([{"id": "test", "kind": "test-report", "format": "tap", "path": "out/r"}]);
+    let report = json!({"id": "test", "kind": "test-report", "format": "tap", "path": "out/r"});
+    node["brief"]["verification"] = json!([report]);
+    let refused = project.pstack(&format!("workflow plan {}", project.file(json!([node]))));
+    refused.says("no gate up to this one could write the report");
+
+    project.allow(&["true"]);
+    node["brief"]["verification"] = json!([shell_gate("first", "true"), report]);
     assert_has(&project.run(json!([node]))["calls"]["fix"]["why"], "TEST_REPORT_STALE");
 }
 

@@ -38,6 +38,10 @@ impl Snapshot {
         Checkout::find(dir)?.snapshot(Some(earlier))
     }
 
+    pub fn is_uncommitted(&self, path: &str) -> bool {
+        self.uncommitted.contains_key(path)
+    }
+
     /// Whether `path` has the same uncommitted change in both.
     pub fn has_same_uncommitted(&self, other: &Self, path: &str) -> bool {
         self.uncommitted.get(path).is_some_and(|id| other.uncommitted.get(path) == Some(id))

@@ -149,10 +149,14 @@ impl Brief {
         let scope = brief.object("scope").and_then(|scope| Scope::read(&scope));
         let [context_refs, forbidden, standing_orders] =
             ["contextRefs", "forbidden", "standingOrders"].map(|name| brief.required(name));
-        let mut gates = BTreeMap::new();
+        let (mut gates, mut has_command) = (BTreeMap::new(), false);
         let verification = brief.each("verification", |fields| {
+            has_command |= fields.raw("command").is_some();
             let id = fields.text("id");
             let gate = Gate::read(fields, id.clone());
+            if !has_command && gate.as_ref().is_some_and(|it| it.kind == GateKind::TestReport) {
+                fields.fault("command", "no gate up to this one could write the report");
+            }
             if gates.insert(id?, gate.clone()).is_some() {
                 fields.fault("id", "used twice");
             }

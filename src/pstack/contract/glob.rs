@@ -16,13 +16,16 @@ impl Globs {
     /// meant. It covers all in a folder that it names, any letter case, `*.ending` at any depth, and
     /// what its braces and brackets mean to a shell.
     pub fn widely(globs: &[String]) -> Result<Self> {
-        let is_ending = |glob: &String| glob.starts_with("*.") && !glob.contains('/');
+        let is_ending =
+            |glob: &String| glob.trim_start_matches('{').starts_with("*.") && !glob.contains('/');
         let deepen = |glob: &String| format!("{}{glob}", if is_ending(glob) { "**/" } else { "" });
         let globs: Vec<_> = globs.iter().map(deepen).collect();
         let named = globs.iter().filter(|glob| !glob.ends_with('*'));
         let inside: Vec<_> = named.map(|glob| format!("{glob}/**")).collect();
         let readings = globs.iter().chain(&inside).flat_map(|glob| {
-            let as_in_a_shell = || GlobBuilder::new(glob).literal_separator(true).build().ok();
+            let as_in_a_shell = || {
+                GlobBuilder::new(glob).literal_separator(true).empty_alternates(true).build().ok()
+            };
             let other = glob.contains(['{', '[']).then(as_in_a_shell).flatten();
             other.map(|it| it.regex().to_owned()).into_iter().chain([translate(glob)])
         });
@@ -87,7 +90,16 @@ mod tests {
 
     #[test]
     fn an_exclusion_covers_all_that_it_may_mean() {
-        let globs = ["tests", "**/spec", "src/*", "*.{é,test}.[jt]s", "app/[id]", "odd{"];
+        let globs = [
+            "tests",
+            "**/spec",
+            "src/*",
+            "*.{é,test}.[jt]s",
+            "app/[id]",
+            "odd{",
+            "x/*.ts{,x}",
+            "{*.sh,*.py}",
+        ];
         let globs = Globs::widely(&globs.map(Into::into)).unwrap();
         for path in [
             "tests",
@@ -98,6 +110,8 @@ mod tests {
             "b.é.js",
             "app/[id]/page",
             "odd{",
+            "x/a.ts",
+            "a/t.sh",
         ] {
             assert!(globs.matches(path), "{path}");
         }

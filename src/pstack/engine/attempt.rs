@@ -152,6 +152,13 @@ impl Attempt<'_> {
         if let Some(objection) = dependencies.iter().find_map(|&it| judge.objection(workflow, it)) {
             return Ok(Err(objection));
         }
+        if let (None, Some(brief)) = (&existing, &call.node.brief) {
+            let source = &workflow.plan.cwd;
+            let strays = Strays::open(&self.engine.store, source)?.state().committed();
+            if !strays.is_empty() {
+                strays.require_none(&Snapshot::take(source)?, source, &brief.scope)?;
+            }
+        }
         let (cwd, branch) = existing.map_or_else(|| self.cut_worktree(workflow, &agent_id), Ok)?;
         // A writer answers for the edits of its earlier attempts too.
         let earlier = call.start.as_ref().filter(|_| call.node.profile.writes());

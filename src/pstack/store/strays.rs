@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::{Journal, State};
 use super::{Folder, Store, checkout_name};
-use crate::pstack::checkout::sight::Sight;
 use crate::pstack::checkout::snapshot::Snapshot;
 use crate::pstack::contract::brief::Scope;
 use crate::pstack::fault::{Code, Result, some_of};
@@ -18,15 +17,15 @@ use crate::pstack::fault::{Code, Result, some_of};
 #[derive(Default)]
 pub struct Strays(Vec<Stray>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stray {
     /// The node and its workflow, in words.
     culprit: String,
     /// Those outside its scope.
     paths: Vec<String>,
-    /// What git saw before it began.
-    sight: Sight,
+    /// The checkout before it began, and after.
+    baseline: Snapshot,
     left: Snapshot,
 }
 
@@ -66,21 +65,29 @@ impl Stray {
         if paths.is_empty() && left.sight.changes_since(&baseline.sight, cwd)?.is_empty() {
             return Ok(None);
         }
-        Ok(Some(Self { culprit, paths, sight: baseline.sight.clone(), left }))
+        Ok(Some(Self { culprit, paths, baseline: baseline.clone(), left }))
     }
 
-    /// What is still as it was left, and is not within `scope` either.
+    fn is_committed(&self) -> bool {
+        self.left.fingerprint.commit_sha != self.baseline.fingerprint.commit_sha
+    }
+
+    /// What is neither undone nor committed by someone else, and is not within `scope` either.
     fn remains(&self, now: &Snapshot, checkout: &Path, scope: &Scope) -> Result<Vec<String>> {
         let mut remains = scope.outside(&self.paths)?;
+        let is_at = |then: &Snapshot| now.fingerprint.commit_sha == then.fingerprint.commit_sha;
         // Whoever has committed since has made the checkout their own, but for what they left out.
-        if now.fingerprint.commit_sha != self.left.fingerprint.commit_sha {
+        if !is_at(&self.left) && !is_at(&self.baseline) {
             remains.retain(|path| now.has_same_uncommitted(&self.left, path));
             return Ok(remains);
         }
-        let touched = now.changes_since(&self.left, checkout)?;
-        remains.retain(|path| touched.binary_search(path).is_err());
-        let blinded = self.left.sight.changes_since(&self.sight, checkout)?;
-        let still = now.sight.changes_since(&self.sight, checkout)?;
+        let changed = now.changes_since(&self.baseline, checkout)?;
+        remains.retain(|path| {
+            changed.binary_search(path).is_ok()
+                && (!is_at(&self.baseline) || now.is_uncommitted(path))
+        });
+        let blinded = self.left.sight.changes_since(&self.baseline.sight, checkout)?;
+        let still = now.sight.changes_since(&self.baseline.sight, checkout)?;
         remains.extend(still.into_iter().filter(|rule| blinded.contains(rule)));
         Ok(remains)
     }
@@ -93,6 +100,11 @@ impl Strays {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Those that a new worktree may inherit.
+    pub fn committed(&self) -> Self {
+        Self(self.0.iter().filter(|stray| stray.is_committed()).cloned().collect())
     }
 
     /// Refuses `now` as the baseline of a node with this `scope`, while any remain.
