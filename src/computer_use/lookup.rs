@@ -20,7 +20,10 @@ pub fn find(target: &Path, version: &Version) -> Result<PathBuf, String> {
         return Ok(path);
     }
     // Where a pin may be meant, no unpinned program takes its place.
-    let refusal = |error| format!("the target's {ENGINE} cannot be checked: {}", explained(error));
+    let refusal = |error| {
+        let cause = explained(error);
+        format!("the target's {ENGINE} cannot be checked: {cause}. {OVERRIDE} can name another")
+    };
     if let Some(pinned) = software::pinned_helper(target, ENGINE, version).map_err(refusal)? {
         return Ok(pinned);
     }

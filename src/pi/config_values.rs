@@ -17,7 +17,8 @@ const SETTINGS: &str = "accept address agent beta branch bucket command database
     directory email enabled encoding endpoint env environment file folder format home host \
     hostname lang language level limit locale log mode model ms name namespace org organization \
     owner path port profile project provider referer region repo retries root schema seconds size \
-    timeout timezone title tools toolsets transport type tz uri url user username version workspace";
+    timeout timezone title tools toolsets transport type tz uri url user username version workspace \
+    browser control display editor options shell term";
 
 /// Who makes `${NAME}` in a string into that variable's value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,6 +56,10 @@ impl Literal<'_> {
     pub fn is_script(&self, file: SharedFile) -> bool {
         self.expansion(file) == Expansion::Pi
             && (self.value.starts_with('!') || self.keys[0] == "shellCommandPrefix")
+    }
+
+    pub fn names_a_model(&self) -> bool {
+        matches!(self.keys()[..], ["defaultModel"] | ["enabledModels", _] | [.., "models", _, "id"])
     }
 
     fn is_label(&self, file: SharedFile) -> bool {
@@ -103,10 +108,11 @@ impl Literal<'_> {
             let words = secrets::words(self.name());
             // A key that is no secret by its name, such as `PROJECT_KEY`, goes by what it is of.
             let last_word = words.iter().rfind(|word| *word != "key").map_or("", String::as_str);
-            let is_setting = SETTINGS.split(' ').any(|word| word == last_word);
+            let is_setting =
+                SETTINGS.split(' ').any(|word| word == last_word) || last_word.ends_with("path");
             found.extend(self.plain_part(file).filter(|whole| {
                 let value = &self.value[whole.clone()];
-                let is_count = value.parse::<u8>().is_ok();
+                let is_count = value.parse::<u16>().is_ok();
                 could_be_secret(value) && !(is_setting || is_count || value.contains("://"))
             }));
         }

@@ -226,3 +226,22 @@ fn a_reference_between_single_quotes_is_still_expanded() {
     let script = format!("{}; echo $NPM_TOKEN", prefix.as_str().unwrap());
     sandbox.program("sh").args(["-c", &script]).env("PI_SECRET", "new").run().says("new\n");
 }
+
+#[test]
+fn ordinary_settings_and_models_stay() {
+    let (sandbox, model) = (Sandbox::quick(), "Qwen3-Coder-480B-A35B-Instruct-FP8");
+    let env = json!({"PYTHONPATH": "src", "DISPLAY": ":0", "TERM": "xterm", "WIDTH": "4096"});
+    let servers =
+        json!({"a": {"command": "a", "env": env}, "b": {"command": "b", "env": {"LLM_ID": model}}});
+    sandbox.target.write("mcp.json", json!({"mcpServers": servers}).to_string());
+    sandbox.target.write("settings.json", json!({"defaultModel": model}).to_string());
+    sandbox.save().exits(0);
+    let saved = sandbox.catalog.folder("team/home");
+    assert_eq!(saved.json("mcp.json")["mcpServers"]["a"]["env"], env);
+    assert_eq!(saved.json("settings.json")["defaultModel"], model);
+
+    saved.write("agents/.npmrc", "save-exact=true");
+    sandbox.bare(&["check", "team"]).run().exits(0);
+    saved.write("agents/.npmrc", "_auth=a");
+    sandbox.bare(&["check", "team"]).run().exits(1).says("credentials");
+}

@@ -42,7 +42,7 @@ impl Declared {
         folder: &Path,
         is_fetched: bool,
     ) -> Result<()> {
-        within(home, folder, &mut |home, root| {
+        let looked = within(home, folder, &mut |home, root| {
             let manifest = extensions::manifest(home, root)?;
             let is_filtered = matches!(entry, Json::Object(_));
             let has_list = RESOURCE_KEYS.iter().any(|key| manifest.listed(key).is_some());
@@ -61,7 +61,9 @@ impl Declared {
                 let chosen = Patterns::new(&filter.unwrap_or_default(), folder, |_| true);
 
                 let mut findings = Vec::new();
-                for path in listed_in_package(home, root, key, &items, &mut findings)? {
+                let listed = listed_in_package(home, root, key, &items, &mut findings)?;
+                let of_the_list = findings.len();
+                for path in listed {
                     let file = path.beneath(&home.folder);
                     if own.allows(&file) && chosen.allows(&file) {
                         findings.extend(examine(home, key, &path, &mut self.packaged_skills)?);
@@ -70,12 +72,21 @@ impl Declared {
                 // Its users cannot mend another's package, and Pi runs without such a file.
                 if is_fetched && key != "extensions" {
                     findings.retain(|finding| finding.severity == Severity::Error);
-                    findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+                }
+                let survived = if key == "extensions" { of_the_list } else { usize::MAX };
+                for finding in findings.iter_mut().take(survived).filter(|_| is_fetched) {
+                    finding.severity = Severity::Warning;
                 }
                 self.findings.extend(findings);
             }
             Ok(())
-        })
+        });
+        // A package may be a working checkout, with folders that neither we nor Pi need to read.
+        if let Err(error) = looked {
+            let message = format!("this package was not checked: {error}");
+            self.findings.push(Finding::warning(Kind::Missing, folder, message));
+        }
+        Ok(())
     }
 }
 

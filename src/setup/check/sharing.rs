@@ -28,7 +28,9 @@ pub fn check(files: &Files) -> Result<Vec<Finding>> {
 fn secret(path: &RelPath, file: &File) -> Result<Option<Finding>> {
     let error = |message| Finding::error(Kind::Secret, file.path(), message);
     let text = text_of(file)?;
-    if portable::is_credential_file(path.name()) || secrets::has_private_key(&text) {
+    // npm's keys for credentials all start with an underscore.
+    let is_plain = path.name() == b".npmrc" && !text.contains('_') && secrets::mask(&text) == text;
+    if (portable::is_credential_file(path.name()) && !is_plain) || secrets::has_private_key(&text) {
         return Ok(Some(error("this file holds credentials; take it out of the setup")));
     }
     Ok(config_values::secrets_in_file(path, &text).first().map(|found| {

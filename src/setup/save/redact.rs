@@ -38,10 +38,10 @@ pub struct Use {
 
 impl Use {
     fn of(file: SharedFile, literal: &Literal) -> Self {
-        let note = if literal.secrets(file).is_empty() {
-            Some("if it is no secret, write it into the setup, and later saves keep it")
-        } else if is_argument(file, literal) {
+        let note = if is_argument(file, literal) {
             Some("Pi expands nothing in `args`, so the server now starts through sh")
+        } else if literal.secrets(file).is_empty() {
+            Some("if it is no secret, write it into the setup and save again at once")
         } else {
             None
         };
@@ -123,8 +123,9 @@ impl Redactor {
     }
 
     fn find_in_literal(&self, file: SharedFile, literal: &Literal) -> Vec<Range<usize>> {
-        let (marked, known) = (literal.secrets(file), self.known_in(literal.value));
-        secrets::united([marked, known, self.suspects(file, literal)].concat())
+        // A model's name can look random, and stand in a server's `env` too.
+        let known = if literal.names_a_model() { Vec::new() } else { self.known_in(literal.value) };
+        secrets::united([literal.secrets(file), known, self.suspects(file, literal)].concat())
     }
 
     fn known_in(&self, text: &str) -> Vec<Range<usize>> {
