@@ -206,7 +206,7 @@ fn a_git_package_is_pinned_by_commit_and_content() {
     world.ok("save again --catalog saved");
     let saved = world.root.folder("saved/again/home");
     let source = format!("git:git.invalid/o/r@{}", commit.trim());
-    assert_eq!(saved.json("settings.json")["packages"], json!([source]));
+    assert_eq!(saved.json("settings.json")["packages"], json!([{"source": source}]));
     assert!(!saved.has("packages"));
 
     world.wish("team", json!({}), json!(["https://me:hunter2@git.invalid/o/r"]));
