@@ -81,6 +81,11 @@ impl RelPath {
         Self(self.0[..end].to_vec())
     }
 
+    /// This path, then each folder above it, and the root last.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), |path| (!path.is_root()).then(|| path.parent()))
+    }
+
     /// Whether this is `ancestor` or lies beneath it.
     pub fn is_within(&self, ancestor: &Self) -> bool {
         ancestor.is_root() || matches!(self.0.strip_prefix(&ancestor.0[..]), Some([] | [b'/', ..]))

@@ -7,7 +7,7 @@ use super::patterns::{self, Globs, Patterns};
 use super::skills::{self, Skill};
 use super::{Finding, Home, Kind, Severity, extensions, json, resources, strings};
 use crate::pi::document::Json;
-use crate::pi::installed::{self, RESOURCE_KEYS};
+use crate::pi::installed::{self, Package, RESOURCE_KEYS};
 use crate::pi::packages::{PackageId, Source};
 use crate::setup::files::Reader;
 use crate::sys::{Dir, RelPath, Result};
@@ -49,7 +49,7 @@ impl Declared {
             if manifest.is_bare(&|key| home.has(&root.join(key))) {
                 let is_local = |item| matches!(Source::parse(item).id, PackageId::Local(_));
                 let is_imported = entry.as_str().is_some_and(is_local);
-                self.findings.extend(as_extension(home, root, is_imported)?);
+                self.findings.extend(as_extension(home, root, &manifest, is_imported)?);
                 return Ok(());
             }
             for key in RESOURCE_KEYS {
@@ -112,7 +112,12 @@ fn within(
 }
 
 /// Pi imports a file, and a local folder without resources unless its entry has the object form.
-fn as_extension(home: &Home, root: &RelPath, is_imported: bool) -> Result<Option<Finding>> {
+fn as_extension(
+    home: &Home,
+    root: &RelPath,
+    manifest: &Package,
+    is_imported: bool,
+) -> Result<Option<Finding>> {
     let shown = home.path_of(root);
     if home.files.files.contains_key(root) {
         return extensions::fault_in_loading(home, root);
@@ -125,7 +130,7 @@ fn as_extension(home: &Home, root: &RelPath, is_imported: bool) -> Result<Option
     let mut files = home.files.under(root).map(|(path, _)| path);
     match files.find(|path| path.parent() == *root && extensions::is_index(path)) {
         Some(index) => extensions::fault_in_loading(home, index),
-        None if extensions::manifest(home, root)?.main.is_some() => Ok(None),
+        None if manifest.main.is_some() => Ok(None),
         None => {
             let message = "this package has neither resources nor an index.ts, which stops Pi";
             Ok(Some(Finding::error(Kind::InvalidExtension, &shown, message)))
@@ -153,8 +158,7 @@ fn listed_in_package(
             };
             let glob = Globs::new(&[glob]);
             for (path, _) in home.files.under(root) {
-                let upwards = std::iter::successors(Some(path.clone()), |it| Some(it.parent()));
-                places.extend(upwards.take_while(|it| it != root).filter(|it| {
+                places.extend(path.ancestors().take_while(|it| it != root).filter(|it| {
                     glob.is_match(&it.seen_from(root)) && !resources::is_hidden_from(root, it)
                 }));
             }

@@ -137,8 +137,8 @@ pub fn fault_in_loading(home: &Home, path: &RelPath) -> Result<Option<Finding>> 
         let message = "this file has no default export, which stops Pi at its start";
         return Ok(Some(Finding::error(Kind::InvalidExtension, &shown, message)));
     }
-    let upwards = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
-    let folders: Vec<_> = upwards.take_while(|folder| !folder.is_root()).collect();
+    let folders: Vec<_> =
+        path.parent().ancestors().take_while(|folder| !folder.is_root()).collect();
     let is_at_hand = |name: &str| match home.is_installed {
         true => installed::node_finds(name, file.path()),
         false => folders.iter().any(|it| home.files.reaches(&it.join("node_modules").join(name))),

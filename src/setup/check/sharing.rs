@@ -43,8 +43,8 @@ fn secret(path: &RelPath, file: &File) -> Result<Option<Finding>> {
 pub fn names(files: &Files) -> Vec<Finding> {
     let (mut findings, mut seen, mut folded) = (Vec::new(), HashSet::new(), HashMap::new());
     for (path, file) in &files.files {
-        let upwards = std::iter::successors(Some(path.clone()), |path| Some(path.parent()));
-        let paths = upwards.zip(file.path().ancestors()).take_while(|(path, _)| !path.is_root());
+        let paths =
+            path.ancestors().zip(file.path().ancestors()).take_while(|(path, _)| !path.is_root());
         for (path, real) in paths.take_while(|(path, _)| seen.insert(path.clone())) {
             let warn = |real: &Path, cause: String| {
                 Finding::warning(

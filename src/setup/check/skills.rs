@@ -98,16 +98,19 @@ fn load_all(
 /// Whether Pi's search for skills in `folder` gets to `path`.
 pub fn is_found_from(folder: &RelPath, path: &RelPath, files: &Files) -> bool {
     let is_loose = path.parent() == *folder && path.name().ends_with(b".md");
-    let upwards = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
-    let mut above = upwards.take_while(|it| it.is_within(folder)).map(|it| it.join(FILE));
+    let mut above =
+        path.parent().ancestors().take_while(|it| it.is_within(folder)).map(|it| it.join(FILE));
     (is_loose || path.name() == FILE.as_bytes())
         && !above.any(|it| it != *path && files.files.contains_key(&it))
 }
 
 /// Why Pi never opens the file at `path`. Its search ends at the first `SKILL.md` on the way down.
 fn misplacement(files: &Files, path: &RelPath, shown: &Path) -> Option<Finding> {
-    let upwards = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
-    let above = upwards.take_while(|folder| !folder.is_root()).map(|folder| folder.join(FILE));
+    let above = path
+        .parent()
+        .ancestors()
+        .take_while(|folder| !folder.is_root())
+        .map(|folder| folder.join(FILE));
     match above.filter(|it| it != path && files.files.contains_key(it)).last() {
         Some(above) if is_loose(&above) => {
             let message =

@@ -67,8 +67,7 @@ impl<'a> Switches<'a> {
 
     /// The rule that hides `path`, or a folder above it.
     fn ignoring(&self, path: &RelPath) -> Option<&Rule> {
-        let upwards = std::iter::successors(Some(path.clone()), |path| Some(path.parent()));
-        upwards.take_while(|path| !path.parent().is_root()).find_map(|path| {
+        path.ancestors().take_while(|path| !path.parent().is_root()).find_map(|path| {
             let applies = |rule: &&Rule| {
                 path.is_within(&rule.file.parent())
                     && !(rule.is_for_folders && self.home.files.files.contains_key(&path))

@@ -77,9 +77,7 @@ fn npm_closure(mut pending: Vec<RelPath>, found: &Tree, texts: &Texts) -> Result
 
 /// Node's lookup: the nearest `node_modules` above that has the name.
 fn resolve(from: &RelPath, name: &str, found: &Tree) -> Option<RelPath> {
-    let above =
-        std::iter::successors(Some(from.clone()), |dir| (!dir.is_root()).then(|| dir.parent()));
-    above
+    from.ancestors()
         .filter_map(|dir| RelPath::parse(format!("{dir}/node_modules/{name}")))
         .find(|path| found.at(path).is_some())
 }
